@@ -1,0 +1,1 @@
+"""The mining run, review, freezing and export: the pipeline joined to the database."""

@@ -1,0 +1,1 @@
+"""The SQLite file: tables, format versions and queries."""

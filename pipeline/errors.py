@@ -1,0 +1,24 @@
+"""Failures that a user can act on."""
+
+
+class Problem(Exception):
+    """Its message names the thing, the cause and the next step, so it is shown without a traceback."""
+
+
+class UsageProblem(Problem):
+    """The command line or the settings are wrong."""
+
+
+class StepError(Problem):
+    """A step could not finish. It is no verdict on the pull request, and the next run tries again.
+
+    `cause` is one sentence with nothing particular to a pull request, so that equal causes can be counted.
+    """
+
+    def __init__(self, cause: str, log: str = "") -> None:
+        super().__init__(cause, log)
+        self.cause = cause
+        self.log = "\n".join(log.strip().splitlines()[-30:])[-4000:]
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n{self.log}".strip()

@@ -1,0 +1,63 @@
+"""Folders that several commands share, and that a crash must not leave half made."""
+
+import fcntl
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+def remove(path: Path) -> None:
+    """Delete whatever is there, read-only folders too, following no link."""
+    if path.is_symlink() or path.is_file():
+        path.unlink()
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists():
+        path.chmod(stat.S_IRWXU)
+        for parent, folders, _ in os.walk(path):
+            for folder in folders:
+                if not (inner := Path(parent, folder)).is_symlink():
+                    inner.chmod(stat.S_IRWXU)
+        shutil.rmtree(path)
+
+
+@contextmanager
+def temporary(parent: Path, prefix: str = "") -> Iterator[Path]:
+    parent.mkdir(parents=True, exist_ok=True)
+    path = Path(tempfile.mkdtemp(dir=parent, prefix=prefix))
+    try:
+        yield path
+    finally:
+        remove(path)
+
+
+@contextmanager
+def made_whole(path: Path) -> Iterator[Path | None]:
+    """Yields a folder to fill, which then takes the place `path` in one step; or None, if that is filled already."""
+    if path.is_dir() and any(path.iterdir()):
+        yield None
+        return
+    with temporary(path.parent, prefix=".partial-") as holder:
+        (fresh := holder / "new").mkdir()
+        yield fresh
+        try:
+            fresh.rename(path)
+        except OSError:
+            if not path.is_dir():  # otherwise another command was quicker
+                raise
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
+    """Hold a lock on `path` against other threads and commands. Without `wait`, yields whether it was free."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_name(path.name + ".lock").open("w") as file:
+        held = False
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            held = True
+        yield held

@@ -1,0 +1,286 @@
+"""The one place that runs git on repositories of our own, where no setting or hook of the user's applies."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO, NamedTuple, Self
+
+from . import process
+from .errors import Problem, StepError
+from .folders import made_whole
+
+ABSENT = "000000"
+SYMLINK = "120000"
+SUBMODULE = "160000"
+
+# A file on disk is its blob, byte for byte, whatever the repository's .gitattributes say.
+_ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding !diff\n"
+_IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "mine-prs"), ("EMAIL", "mine-prs@localhost"), ("DATE", "2000-01-01T00:00:00Z"))
+}
+_SETTINGS = ("gc.auto=0", "maintenance.auto=false", "core.quotePath=true", "core.precomposeUnicode=false")
+
+
+class GitError(StepError):
+    pass
+
+
+class PatchError(Problem):
+    pass
+
+
+class Entry(NamedTuple):
+    mode: str
+    blob: str
+
+
+@dataclass(frozen=True, slots=True)
+class FileChange:
+    path: str
+    old: Entry
+    new: Entry
+
+    @property
+    def deleted(self) -> bool:
+        return self.new.mode == ABSENT
+
+
+def run_git(
+    *args: str | Path,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    stdin: bytes | IO[bytes] = b"",
+    stdout: IO[bytes] | None = None,
+    allow: Sequence[int] = (0,),
+) -> bytes:
+    clean = {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "LC_ALL": "C",
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_ATTR_NOSYSTEM": "1",
+        "GIT_LITERAL_PATHSPECS": "1",
+        **_IDENTITY,
+        **(env or {}),
+    }
+    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+    finished = process.run(["git", *settings, *args], env=clean, cwd=cwd, stdin=stdin, stdout=stdout)
+    if finished.code not in allow:
+        raise GitError(f"`git {args[0]}` failed.", finished.err.decode(errors="replace"))
+    return finished.out
+
+
+def fields(file: IO[bytes]) -> Iterator[bytes]:
+    """The NUL-ended fields of a file, without holding it all."""
+    rest = b""
+    while chunk := file.read(1 << 20):
+        *whole, rest = (rest + chunk).split(b"\0")
+        yield from whole
+
+
+def _raw_change(status: bytes, path: bytes) -> FileChange:
+    old_mode, new_mode, old, new, _ = status[1:].decode().split()
+    return FileChange(os.fsdecode(path), Entry(old_mode, old), Entry(new_mode, new))
+
+
+@dataclass(frozen=True)
+class Repo:
+    """A bare repository that we made."""
+
+    path: Path
+
+    @classmethod
+    def create(cls, path: Path, borrow: Path | None = None, object_format: str = "sha1") -> Self:
+        """Open it, making it if need be. It can read, without copying, the objects folder `borrow`."""
+        with made_whole(path) as fresh:
+            if fresh:
+                run_git("init", "-q", "--bare", "--template=", f"--object-format={object_format}", fresh)
+                (fresh / "info").mkdir(exist_ok=True)
+                (fresh / "info/attributes").write_text(_ATTRIBUTES)
+                if borrow:
+                    (fresh / "objects/info/alternates").write_bytes(os.fsencode(borrow) + b"\n")
+        return cls(path)
+
+    @property
+    def objects(self) -> Path:
+        return self.path / "objects"
+
+    def run(
+        self,
+        *args: str | Path,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        stdin: bytes | IO[bytes] = b"",
+        stdout: IO[bytes] | None = None,
+        allow: Sequence[int] = (0,),
+    ) -> bytes:
+        env = {"GIT_DIR": str(self.path), **(env or {})}
+        return run_git(*args, env=env, cwd=cwd or self.path, stdin=stdin, stdout=stdout, allow=allow)
+
+    def text(self, *args: str | Path, stdin: bytes = b"") -> str:
+        return self.run(*args, stdin=stdin).decode(errors="replace").strip()
+
+    @contextmanager
+    def stream(self, *args: str | Path, stdin: bytes = b"") -> Iterator[IO[bytes]]:
+        """Output that may be too large for memory, as a file."""
+        with tempfile.TemporaryFile() as file:
+            self.run(*args, stdin=stdin, stdout=file)
+            file.seek(0)
+            yield file
+
+    def resolve(self, names: Sequence[str]) -> list[str | None]:
+        """Each name's object id, or None where we don't hold the object."""
+        lines = self.text("cat-file", "--batch-check=%(objectname)", stdin=_lines(names)).splitlines()
+        return [None if " " in line else line for line in lines]
+
+    def blobs(self, ids: Iterable[str]) -> list[bytes]:
+        ids = list(ids)
+        data, at, blobs = self.run("cat-file", "--batch", stdin=_lines(ids)) if ids else b"", 0, []
+        for name in ids:
+            start = data.index(b"\n", at) + 1
+            size = data[at:start].split()[-1]
+            if not size.isdigit():
+                raise GitError("An object is missing from the repository.", name)
+            blobs.append(data[start : start + int(size)])
+            at = start + int(size) + 1
+        return blobs
+
+    def store(self, content: bytes) -> str:
+        return self.text("hash-object", "-w", "--stdin", stdin=content)
+
+    def changes(self, old: str, new: str) -> list[FileChange]:
+        parts = self.run("diff-tree", "-r", "-z", "--no-renames", old, new).split(b"\0")
+        return [_raw_change(*pair) for pair in zip(parts[0:-1:2], parts[1::2], strict=True)]
+
+    def changes_of(self, pairs: Iterable[tuple[str, str]]) -> Iterator[list[FileChange]]:
+        """The changes between each (base, merge) pair of commits, in order, from one process."""
+        request = _lines(f"{merge} {base}" for base, merge in pairs)
+        with self.stream("diff-tree", "--stdin", "--always", "-r", "-z", "--no-renames", stdin=request) as file:
+            parts = fields(file)
+            changes: list[FileChange] | None = None
+            for part in parts:
+                if changes is not None and part.startswith(b":"):
+                    changes.append(_raw_change(part, next(parts)))
+                    continue
+                if changes is not None:
+                    yield changes
+                changes = []
+            if changes is not None:
+                yield changes
+
+    def diff(self, old: str, new: str) -> str:
+        """A patch that is always UTF-8 text: a file in another encoding is written as a binary one."""
+        command = ("diff-tree", "-p", "--binary", "--no-renames", old, new)
+        patch = self.run(*command)
+        if _is_text(patch):
+            return patch.decode()
+        as_binary = self.run("-c", "core.bigFileThreshold=0", *command)
+        header = b"\ndiff --git "
+        pairs = zip(patch.split(header), as_binary.split(header), strict=True)
+        return header.join(text if _is_text(text) else binary for text, binary in pairs).decode()
+
+    @contextmanager
+    def _index(self, tree: str) -> Iterator[dict[str, str]]:
+        with tempfile.TemporaryDirectory() as folder:
+            env = {"GIT_INDEX_FILE": os.path.join(folder, "index")}
+            self.run("read-tree", tree, env=env)
+            yield env
+
+    def apply(self, tree: str, *patches: str | bytes) -> str:
+        """The tree that results. git itself refuses paths that leave the tree or enter `.git`."""
+        if not (given := [patch for patch in patches if patch.strip()]):
+            return tree
+        with self._index(tree) as env:
+            for patch in given:
+                data = patch.encode() if isinstance(patch, str) else patch
+                try:
+                    self.run("apply", "--cached", "--whitespace=nowarn", "-", env=env, stdin=data)
+                except GitError as error:
+                    raise PatchError(
+                        f"The patch doesn't apply to the task's base:\n{error.log}\n"
+                        "Make it with `git diff --binary` in a workspace from `mine-prs checkout`."
+                    ) from error
+            return self.run("write-tree", env=env).decode().strip()
+
+    def overlay(self, tree: str, entries: Mapping[str, Entry]) -> str:
+        """The tree with these entries put in, or taken out where their mode is ABSENT."""
+        if not entries:
+            return tree
+        removals_first = sorted(entries.items(), key=lambda item: item[1].mode)
+        request = b"".join(f"{mode} {blob}\t".encode() + os.fsencode(path) + b"\0" for path, (mode, blob) in removals_first)
+        with self._index(tree) as env:
+            self.run("update-index", "--add", "--replace", "-z", "--index-info", env=env, stdin=request)
+            return self.run("write-tree", env=env).decode().strip()
+
+    def pack(self, trees: Iterable[str], file: IO[bytes], without: Iterable[str] = ()) -> None:
+        """Write a pack of these trees and their files: no commit, and so no history."""
+        request = _lines([*trees, *(f"^{tree}" for tree in without)])
+        listing = self.run("rev-list", "--objects", "--stdin", stdin=request)
+        self.run("pack-objects", "-q", "--stdout", "--delta-base-offset", "--threads=1", stdin=listing, stdout=file)
+
+    def unpack(self, file: IO[bytes]) -> None:
+        self.run("index-pack", "--stdin", stdin=file)
+
+    def take(self, source: "Repo", trees: Iterable[str]) -> None:
+        """Copy trees from `source`, paying only for what differs from those taken before."""
+        held = self.text("for-each-ref", "--format=%(objectname)", "refs/trees").split()
+        if not (wanted := sorted(set(trees) - set(held))):
+            return
+        with tempfile.TemporaryFile() as file:
+            source.pack(wanted, file, without=filter(None, source.resolve(held[:20])))
+            file.seek(0)
+            self.unpack(file)
+        self.run("update-ref", "--stdin", stdin=_lines(f"update refs/trees/{tree} {tree}" for tree in wanted))
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The files of one tree, read without a checkout."""
+
+    repo: Repo
+    id: str
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        entries = {}
+        for line in self.repo.run("ls-tree", "-r", "-z", self.id).split(b"\0")[:-1]:
+            head, _, path = line.partition(b"\t")
+            mode, _, blob = head.decode().split()
+            entries[os.fsdecode(path)] = Entry(mode, blob)
+        return entries
+
+    def __contains__(self, path: str) -> bool:
+        return path in self.entries
+
+    def read_all(self, paths: Iterable[str]) -> dict[str, bytes]:
+        """The content of those paths that are files."""
+        files = [path for path in paths if path in self and self.entries[path].mode != SUBMODULE]
+        return dict(zip(files, self.repo.blobs(self.entries[path].blob for path in files), strict=True))
+
+    def read(self, path: str) -> bytes:
+        """A file's content; empty if there is none."""
+        return self.read_all([path]).get(path, b"")
+
+    def grep(self, words: Iterable[str], folder: str = "") -> list[str]:
+        """The text files under `folder` that hold any of the words."""
+        patterns = [part for word in words for part in ("-e", word)]
+        found = self.repo.run("grep", "-lzIF", *patterns, self.id, "--", folder or ".", allow=(0, 1)) if patterns else b""
+        return [os.fsdecode(name.partition(b":")[2]) for name in found.split(b"\0")[:-1]]
+
+
+def object_format(object_id: str) -> str:
+    return "sha256" if len(object_id) == 64 else "sha1"
+
+
+def _lines(lines: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(line) + b"\n" for line in lines)
+
+
+def _is_text(data: bytes) -> bool:
+    return b"\0" not in data and data.decode(errors="ignore").encode() == data

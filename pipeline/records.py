@@ -1,0 +1,130 @@
+"""The values that the steps hand to one another, and that the database and bundles store."""
+
+import hashlib
+import json
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+
+def digest(*parts: object) -> str:
+    plain = [part.model_dump(mode="json") if isinstance(part, BaseModel) else part for part in parts]
+    return hashlib.sha256(json.dumps(plain, sort_keys=True, default=str).encode()).hexdigest()
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Drop(Record):
+    """Why a pull request is no task: a code from `reasons.REASONS`, and a sentence of evidence."""
+
+    reason: str
+    detail: str
+
+
+class Flag(Record):
+    """A doubt for a person to settle."""
+
+    kind: str
+    evidence: str
+    file: str | None = None
+    line: int | None = None
+
+
+class PullRequest(Record):
+    number: int | None
+    base: str
+    merge: str
+    merged_at: datetime
+    title: str
+    body: str = ""
+    author: str
+    email: str = ""
+    branch: str = ""
+    holds: tuple[int, ...] = ()
+    """Other pull requests that were merged into its branch."""
+    inside: int | None = None
+    """The pull request whose branch holds it, if it is a mere commit that cites a number."""
+
+
+class EnvironmentSettings(Record):
+    """What the user says about the environment, in place of what is detected or on top of it."""
+
+    python: str | None = None
+    install: tuple[str, ...] = ()
+    setup: tuple[str, ...] = ()
+    variables: dict[str, str] = {}
+    pass_variables: tuple[str, ...] = ()
+    timeout: float = 1800
+
+
+class Environment(Record):
+    """All that it takes to install one project's dependencies again, at the same versions, on any machine."""
+
+    toolchain: str
+    root: str = ""
+    """The project's folder in the repository; empty for the top."""
+    runtime: str = ""
+    packages: tuple[str, ...] = ()
+    origin: str = ""
+    """Where the versions came from, for a person to read."""
+    details: dict[str, str] = {}
+    """Whatever else its toolchain needs."""
+    settings: EnvironmentSettings = EnvironmentSettings()
+
+
+class PathSettings(Record):
+    """Patterns, as in .gitignore, that overrule the built-in reading of paths."""
+
+    tests: tuple[str, ...] = ()
+    source: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+
+class Limits(Record):
+    timeout: float = 1800
+    test_timeout: float = 120
+    memory_mb: int = 8192
+
+
+class Suite(Record):
+    """Tests of one project. With no targets, all of them."""
+
+    environment: Environment
+    targets: tuple[str, ...] = ()
+
+
+class Task(Record):
+    """What a trial needs. `base` is a tree's hash; the patches apply to it in either order."""
+
+    base: str
+    solution: str
+    tests: str
+    environments: tuple[Environment, ...]
+    paths: PathSettings = PathSettings()
+    limits: Limits = Limits()
+
+
+class Proof(Record):
+    """What running a task's tests showed."""
+
+    suites: tuple[Suite, ...]
+    fail_to_pass: tuple[str, ...]
+    pass_to_pass: tuple[str, ...]
+    flaky: tuple[str, ...] = ()
+    failures: dict[str, str] = {}
+    """Why each fail-to-pass test fails without the solution."""
+    seconds: float = 0
+    """How long one run with the solution took."""
+
+
+class Grade(Record):
+    verdict: Literal["pass", "fail", "tampered", "error"]
+    failed: tuple[str, ...] = ()
+    detail: str = ""
+    failures: dict[str, str] = {}

@@ -1,0 +1,115 @@
+"""What mining and grading need from a language's tools."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, Protocol
+
+from ..git import Tree
+from ..records import Environment, EnvironmentSettings, Limits
+from ..site import Host, Site
+
+Outcome = Literal["passed", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """A split pull request, as one project sees it. All paths start at the top of the repository."""
+
+    root: str
+    base: Tree
+    merged: Tree
+    source_files: Sequence[str]
+    test_files: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Project:
+    """A project at the moment of a merge."""
+
+    root: str
+    tree: Tree
+    merged_at: datetime
+    tag: str | None
+    """The newest tag before the change, for a package that takes its version from git."""
+
+
+@dataclass
+class Report:
+    """One run, from the runner's structured report. A test that was not reached is absent."""
+
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    messages: dict[str, str] = field(default_factory=dict)
+    """Why a test failed or was skipped."""
+    unloadable: dict[str, str] = field(default_factory=dict)
+    """Files or packages that could not be compiled or imported, with the reason."""
+    exhausted: set[str] = field(default_factory=set)
+    """Failed tests that we ended at a limit of time or memory."""
+    readers: dict[str, set[str]] = field(default_factory=dict)
+    """For each watched file, the tests seen to depend on it."""
+    log: str = ""
+
+    def having(self, outcome: Outcome) -> set[str]:
+        return {test for test, seen in self.outcomes.items() if seen == outcome}
+
+
+@dataclass(frozen=True)
+class Aim:
+    """A guess at the tests that a pull request touched."""
+
+    targets: tuple[str, ...]
+    """In the toolchain's own words; none means the whole suite."""
+    touched: Callable[[str], bool]
+    """Whether the test of this id is new or changed."""
+    watch: tuple[str, ...] = ()
+    """Changed data files. A test that reads one counts as touched; while one stays unread, the next aim is tried."""
+
+
+class Runner(Protocol):
+    def run(
+        self, targets: Sequence[str], *, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0
+    ) -> Report:
+        """Really run the tests, never reusing a result. `only` narrows the targets to these ids, where the tool can.
+
+        `seed` fixes what the runtime would otherwise randomise. Code that fails to build or load gives a report;
+        a missing tool, or a run past `Limits.timeout`, raises StepError.
+        """
+
+
+class Toolchain(Protocol):
+    """A module fills this with plain functions, and is named in the table in `__init__.py`."""
+
+    NAME: str
+    KEEP: tuple[str, ...]
+    """Untracked paths that stay in the working tree between trials. The toolchain answers for their freshness."""
+
+    def find_root(self, tree: Tree, path: str) -> str | None:
+        """The folder of the nearest project that this toolchain can test and that holds `path`."""
+
+    def resolve(self, project: Project, settings: EnvironmentSettings, site: Site) -> Environment:
+        """Fix every version: the project's own lock first, else as of the merge date. The site holds `project.tree`."""
+
+    def start(self, environment: Environment, site: Site, limits: Limits) -> AbstractContextManager[Runner]:
+        """Install what is missing, which alone may use the network, and get ready to test the site's tree."""
+
+    def aims(self, change: Change) -> Iterator[Aim]:
+        """Where to look for the tests that the pull request touched, narrowest first."""
+
+    def dependents(self, change: Change, environment: Environment, site: Site) -> tuple[str, ...] | None:
+        """Targets for every test that depends on the changed files; more when unsure. () is all, None is none."""
+
+    def interface(self, change: Change) -> list[tuple[str, str]]:
+        """The file and signature of each new public name that the held-out tests use."""
+
+    def guard(self, path: str, patched: bytes | None, trusted: Callable[[], bytes | None]) -> bytes | None:
+        """What a trial uses for a file that a patch changed: `patched`, less whatever steers the test runner.
+
+        `trusted()` is the file as the task has it. None stands for no file.
+        """
+
+    def guards(self, path: str) -> bool:
+        """Whether a file of this name can steer the test runner."""
+
+    def lacks(self, tree: Tree, root: str, host: Host) -> str | None:
+        """What this machine is missing to test the project, and how to get it."""

@@ -1,0 +1,1 @@
+"""Prompts and the templates that make them."""
