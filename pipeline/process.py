@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -136,8 +136,8 @@ class Child:
             self._process.stdin.write(line.encode() + b"\n")
             self._process.stdin.flush()
 
-    def lines(self, timeout: float, patience: Callable[[], float] | None = None) -> Iterator[bytes]:
-        """Its lines of standard output, for `timeout` seconds in all and `patience()` between any two."""
+    def lines(self, timeout: float, patience: float) -> Iterator[bytes]:
+        """Its lines of standard output, for `timeout` seconds in all and `patience` between any two."""
         assert self._process.stdout
         pipe = self._process.stdout.fileno()
         poll = select.poll()
@@ -155,8 +155,8 @@ class Child:
                     return
                 self._unread += chunk
             now = time.monotonic()
-            if patience and now - heard > patience():
-                raise LimitReached(f"A test made no progress for {patience():g} s (`tests.test_timeout`).", self.log)
+            if now - heard > patience:
+                raise LimitReached(f"A test made no progress for {patience:g} s (`tests.test_timeout`).", self.log)
             if now - watched >= _WATCH_SECONDS:
                 watched = now
                 self._watch(started, timeout)

@@ -5,7 +5,7 @@ import json
 from datetime import datetime
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
 
 def digest(*parts: object) -> str:
@@ -60,7 +60,7 @@ class EnvironmentSettings(Record):
     setup: tuple[str, ...] = ()
     variables: dict[str, str] = {}
     pass_variables: tuple[str, ...] = ()
-    timeout: float = 1800
+    timeout: PositiveFloat = 1800
 
 
 class Environment(Record):
@@ -87,9 +87,9 @@ class PathSettings(Record):
 
 
 class Limits(Record):
-    timeout: float = 1800
-    test_timeout: float = 120
-    memory_mb: int = 8192
+    timeout: PositiveFloat = 1800
+    test_timeout: PositiveFloat = 120
+    memory_mb: PositiveInt = 8192
 
 
 class Suite(Record):
@@ -118,7 +118,7 @@ class Proof(Record):
     pass_to_pass: tuple[str, ...]
     flaky: tuple[str, ...] = ()
     failures: dict[str, str] = {}
-    """Why each fail-to-pass test fails without the solution."""
+    """The fail-to-pass tests that the pull request touched (the first 50), and why each fails without the solution."""
     seconds: float = 0
     """How long one run with the solution took."""
 

@@ -81,6 +81,8 @@ class Toolchain(Protocol):
     """A module fills this with plain functions, and is named in the table in `__init__.py`."""
 
     NAME: str
+    SUFFIXES: tuple[str, ...]
+    """Endings of the files written in its languages."""
     KEEP: tuple[str, ...]
     """Untracked paths that stay in the working tree between trials. The toolchain answers for their freshness."""
 
@@ -113,3 +115,6 @@ class Toolchain(Protocol):
 
     def lacks(self, tree: Tree, root: str, host: Host) -> str | None:
         """What this machine is missing to test the project, and how to get it."""
+
+    def describe(self, tree: Tree, root: str) -> str:
+        """One line on how the project would be installed and tested."""

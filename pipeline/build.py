@@ -1,0 +1,116 @@
+"""Turns a pull request that passed the filters into a proven candidate."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import zip_longest
+
+from . import toolchains
+from .errors import StepError
+from .git import Tree
+from .proof import prove
+from .records import Drop, Environment, Proof, Suite, Task
+from .settings import Settings
+from .site import Site
+from .split import layout_of, split
+from .toolchains.protocol import Aim, Change, Project, Toolchain
+from .trial import base_tree, merged_tree, place
+
+
+@dataclass(frozen=True)
+class Order:
+    """A pull request to build, as two trees that the site's repository holds."""
+
+    base: str
+    merged: str
+    merged_at: datetime
+    tag: str | None
+
+
+@dataclass(frozen=True)
+class Built:
+    task: Task
+    proof: Proof
+    source_files: list[str]
+    test_files: list[str]
+    interface: list[tuple[str, str]]
+
+
+def build(order: Order, settings: Settings, site: Site) -> Built | Drop:
+    base, merged = Tree(site.repo, order.base), Tree(site.repo, order.merged)
+    halves = split(base, merged, settings.paths)
+    if isinstance(halves, Drop):
+        return halves
+    projects = toolchains.projects(merged, halves.test_files)
+    if not projects:
+        known = ", ".join(toolchain.NAME for toolchain in toolchains.TOOLCHAINS)
+        raise StepError(f"Its tests belong to no project of a supported kind ({known}).", "\n".join(halves.test_files))
+    place(site, merged.id)
+    environments = tuple(
+        toolchain.resolve(Project(root, merged, order.merged_at, order.tag), settings.environment, site)
+        for toolchain, root in projects
+    )
+    task = Task(
+        base=base.id,
+        solution=halves.solution,
+        tests=halves.tests,
+        environments=environments,
+        paths=settings.paths,
+        limits=settings.tests,
+    )
+    proof = prove_touched(task, site)
+    if isinstance(proof, Drop):
+        return proof
+    interface = [name for toolchain, _, change in changes(task, site) for name in toolchain.interface(change)]
+    return Built(task, proof, halves.source_files, halves.test_files, list(dict.fromkeys(interface)))
+
+
+def changes(task: Task, site: Site) -> Iterator[tuple[Toolchain, Environment, Change]]:
+    """The task as each of its projects sees it."""
+    base, merged = base_tree(site.repo, task), merged_tree(site.repo, task)
+    layout = layout_of(base, merged, task.paths)
+    paths = [change.path for change in site.repo.changes(base.id, merged.id)]
+    tests = toolchains.projects(merged, layout.having("test", paths))
+    for environment in task.environments:
+        toolchain = toolchains.named(environment.toolchain)
+        own = tests.get((toolchain, environment.root), [])
+        yield toolchain, environment, Change(environment.root, base, merged, layout.having("source", paths), own)
+
+
+def _any_touched(aims: list[Aim]) -> Callable[[str], bool]:
+    return lambda test: any(aim.touched(test) for aim in aims)
+
+
+def prove_touched(task: Task, site: Site) -> Proof | Drop:
+    """The cheap proof: only the tests that the pull request touched, looking wider while a changed fixture is unread."""
+    result: Proof | Drop = Drop(reason="vacuous", detail="It changes no test that can be run.")
+    plans = [[(environment, aim) for aim in toolchain.aims(change)] for toolchain, environment, change in changes(task, site)]
+    plans = [plan for plan in plans if plan]
+    rounds = list(zip_longest(*plans))
+    for at, found in enumerate(rounds, 1):
+        chosen = [step or plan[-1] for step, plan in zip(found, plans, strict=True)]
+        aims = [aim for _, aim in chosen]
+        finding = prove(
+            task,
+            [Suite(environment=environment, targets=aim.targets) for environment, aim in chosen],
+            site,
+            _any_touched(aims),
+            watch=[path for aim in aims for path in aim.watch],
+            last_aim=at == len(rounds),
+        )
+        result = finding.result
+        if not finding.unread:
+            break
+    return result
+
+
+def prove_in_full(task: Task, first: Proof, site: Site) -> Proof | Drop:
+    """The proof that grading rests on: every test that depends on the changed files."""
+    place(site, merged_tree(site.repo, task).id)
+    suites = [
+        Suite(environment=environment, targets=targets)
+        for toolchain, environment, change in changes(task, site)
+        if (targets := toolchain.dependents(change, environment, site)) is not None
+    ]
+    # `failures` names the fail-to-pass tests that the pull request touched.
+    return prove(task, suites, site, first.failures.__contains__, in_full=True).result

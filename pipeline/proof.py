@@ -1,0 +1,188 @@
+"""Proves a task by running it: some test that it touched fails without the solution and passes with it, every time."""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from .errors import StepError
+from .records import Drop, Proof, Suite, Task
+from .site import Site
+from .toolchains.protocol import Report
+from .trial import Trial, trial
+
+RUNS = 3
+"""How often a fail-to-pass test has failed without the solution, and passed with it."""
+
+_DATE_SPELLINGS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%Y_%m_%d", "%Y.%m.%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y",
+                   "%d-%m-%Y", "%m/%d/%y", "%d %b %Y", "%b %d, %Y", "%B %d, %Y", "%d %B %Y")  # fmt: skip
+
+Seen = Callable[[Report, str], bool]
+
+
+@dataclass(frozen=True)
+class Finding:
+    result: Proof | Drop
+    unread: bool = False
+    """A changed data file was read by none of the tests that ran."""
+
+
+def passes(report: Report, test: str) -> bool:
+    return report.outcomes.get(test) == "passed"
+
+
+def fails(report: Report, test: str) -> bool:
+    """A test that could not even be loaded has failed."""
+    return report.outcomes.get(test, "failed") == "failed"
+
+
+def unstable_ids(site: Site) -> re.Pattern[str]:
+    """Matches a test id that will be another tomorrow, or on another machine."""
+    now = datetime.now(UTC)
+    days = [now + timedelta(days=shift) for shift in (-1, 0, 1)]
+    literal = [day.strftime(spelling) for day in days for spelling in _DATE_SPELLINGS]
+    literal += [f"({day.year}, {day.month}, {day.day}" for day in days]
+    literal += [str(site.host.cache)]
+    clock = rf"(?<!\d){int(now.timestamp()) // 100_000}\d{{5}}"
+    address = r" at 0x[0-9a-fA-F]{6,}|0x0*(7[0-9a-f]|5[56]|[af]{2})[0-9a-f]{9}0\b"
+    temporary = r"/tmp/tmp\w{8}|pytest-of-|/var/folders/"
+    return re.compile("|".join([*map(re.escape, literal), clock, address, temporary]))
+
+
+def repeat(run: Trial, tests: set[str], seen: Seen) -> list[set[str]]:
+    """For each further run of the tests, those that did as `seen` says."""
+    if not tests:
+        return []
+    rounds = [{test for test in tests if seen(report, test)} for report in (run.run(tests) for _ in range(RUNS - 1))]
+    # One that never does so alone may need its neighbours.
+    if lonely := tests.difference(*rounds):
+        for found in rounds:
+            report = run.run()
+            found.update(test for test in lonely if seen(report, test))
+    return rounds
+
+
+def steady(run: Trial, tests: set[str], seen: Seen) -> set[str]:
+    """Those of the tests that do again, on every further run, what they did on the first."""
+    return tests.intersection(*repeat(run, tests, seen))
+
+
+def prove(
+    task: Task,
+    suites: Sequence[Suite],
+    site: Site,
+    is_touched: Callable[[str], bool],
+    *,
+    watch: Sequence[str] = (),
+    last_aim: bool = True,
+    in_full: bool = False,
+) -> Finding:
+    """With `in_full`, every test is repeated with the solution, under other hash seeds too."""
+    unstable = unstable_ids(site)
+    with trial(task, task.solution, suites, site) as run:
+        started = time.monotonic()
+        after = run.run(watch=watch)
+        seconds = time.monotonic() - started
+        ids = {test for test in after.outcomes if not unstable.search(test)}
+        unread = any(path not in after.readers for path in watch)
+        touched = {test for test in ids if is_touched(test)}.union(*after.readers.values()) & ids
+        passing = after.having("passed") & ids
+        if in_full:
+            repeated = set(passing)
+            confirmed = passing.intersection(*(run.run(seed=seed).having("passed") for seed in range(1, RUNS)))
+        else:
+            repeated = {test for test in passing if is_touched(test)}
+            confirmed = steady(run, repeated, passes)
+        flaky = repeated - confirmed
+        # A file that only a subprocess opens shows no reader: then any test may be its reader.
+        blind = unread and last_aim and not touched
+        if not touched & passing - flaky and not blind:
+            failing = touched & after.having("failed") - after.exhausted
+            flaky |= failing - steady(run, failing, fails)
+            return Finding(_why_none_passes(after, touched, flaky, unread and not last_aim), unread)
+
+    with trial(task, "", suites, site) as run:
+        before = run.run()
+        suspects = {test for test in passing - flaky if fails(before, test)}
+        if blind:
+            touched = suspects & before.having("failed")
+        failing = steady(run, suspects, fails) if suspects & touched else set()
+        if suspects & touched:
+            flaky |= suspects - failing
+
+    if failing & touched and (unconfirmed := failing - repeated):
+        with trial(task, task.solution, suites, site) as run:
+            flaky |= unconfirmed - steady(run, unconfirmed, passes)
+
+    fail_to_pass = sorted(failing - flaky)
+    if not touched.intersection(fail_to_pass):
+        return Finding(_why_none_fails(after, touched, flaky, suspects), unread)
+    proof = Proof(
+        suites=tuple(suites),
+        fail_to_pass=tuple(fail_to_pass),
+        pass_to_pass=tuple(sorted(passing & before.having("passed") - flaky)),
+        flaky=tuple(sorted(flaky)),
+        failures={test: why_not_passed(before, test) for test in sorted(touched.intersection(fail_to_pass))[:50]},
+        seconds=round(seconds, 1),
+    )
+    return Finding(proof)
+
+
+def why_not_passed(report: Report, test: str) -> str:
+    if test in report.outcomes:
+        return report.messages.get(test, report.outcomes[test])
+    unloadable = (why for name, why in report.unloadable.items() if test.startswith(name.rstrip(".")))
+    return next(unloadable, next(iter(report.unloadable.values()), "The test did not run."))
+
+
+def _some(tests: set[str]) -> str:
+    return min(tests) + (f" and {len(tests) - 1} more" if len(tests) > 1 else "")
+
+
+def _flaky(tests: set[str]) -> Drop:
+    return Drop(reason="flaky", detail=f"{_some(tests)} gave different results on the same code.")
+
+
+def _broken(after: Report, tests: set[str]) -> Drop:
+    why = why_not_passed(after, min(tests))
+    _raise_if_ours(why)
+    return Drop(reason="broken", detail=f"{_some(tests)} failed with the pull request's own solution: {why}")
+
+
+def _raise_if_ours(message: str) -> None:
+    if missing := re.search(r"No module named '([\w]+)'", message):
+        advice = "Add it with `environment.install` in mine-prs.toml."
+        raise StepError(f"The tests need the module `{missing[1]}`, which the environment lacks. {advice}", message)
+
+
+def _why_none_passes(after: Report, touched: set[str], flaky: set[str], more_to_try: bool) -> Drop:
+    if flaky & touched:
+        return _flaky(flaky & touched)
+    if exhausted := touched & after.exhausted:
+        raise StepError(after.messages[min(exhausted)], f"{_some(exhausted)}, with the solution")
+    if failed := touched & after.having("failed"):
+        return _broken(after, failed)
+    if after.unloadable and not touched and not more_to_try:
+        name, why = next(iter(after.unloadable.items()))
+        _raise_if_ours(why)
+        if not after.outcomes and name.endswith("."):
+            raise StepError("The test runner could not start. Check the `[environment]` settings.", why)
+        return Drop(reason="broken", detail=f"{name} can't be loaded with the pull request's own solution: {why}")
+    if touched:
+        why = why_not_passed(after, min(touched))
+        return Drop(reason="vacuous", detail=f"Its tests are skipped on this machine, as {min(touched)} is: {why}")
+    return Drop(reason="vacuous", detail="No test that runs here under a stable id is new, changed or reads a changed file.")
+
+
+def _why_none_fails(after: Report, touched: set[str], flaky: set[str], suspects: set[str]) -> Drop:
+    if flaky & touched:
+        return _flaky(flaky & touched)
+    if failed := touched & after.having("failed"):
+        if exhausted := failed & after.exhausted:
+            raise StepError(after.messages[min(exhausted)], f"{_some(exhausted)}, with the solution")
+        return _broken(after, failed)
+    detail = "The tests that it adds or changes pass without its solution."
+    if old := suspects - touched:
+        detail += f" Only tests that it left alone fail: {_some(old)}."
+    return Drop(reason="vacuous", detail=detail)

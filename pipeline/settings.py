@@ -1,0 +1,63 @@
+"""mine-prs.toml: its keys, their defaults, and clear refusals."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, PositiveInt, ValidationError
+
+from .errors import UsageProblem
+from .records import EnvironmentSettings, Limits, PathSettings, Record
+
+FILE_NAME = "mine-prs.toml"
+
+
+class FilterSettings(Record):
+    max_source_lines: PositiveInt = 600
+    max_source_files: PositiveInt = 20
+    bots: tuple[str, ...] = ()
+    """More authors to treat as bots, by name or address; `*` matches anything."""
+
+
+class Settings(Record):
+    filter: FilterSettings = FilterSettings()
+    paths: PathSettings = PathSettings()
+    environment: EnvironmentSettings = EnvironmentSettings()
+    tests: Limits = Limits()
+
+
+def load(path: Path) -> Settings:
+    try:
+        return Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise UsageProblem(f"{path} can't be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UsageProblem(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise UsageProblem(f"{path} is not valid TOML: {error}.") from error
+    except ValidationError as error:
+        raise UsageProblem(f"{path}: " + " ".join(_explain(dict(it)) for it in error.errors())) from error
+
+
+def keys(model: type[BaseModel] = Settings, prefix: str = "") -> list[str]:
+    """Every table and key, dotted."""
+    found = []
+    for name, field in model.model_fields.items():
+        found.append(prefix + name)
+        for inner in (field.annotation, *get_args(field.annotation)):
+            if isinstance(inner, type) and issubclass(inner, BaseModel):
+                found += keys(inner, f"{prefix}{name}.")
+    return found
+
+
+def _explain(error: dict[str, Any]) -> str:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    if error["type"] != "extra_forbidden":
+        return f"`{key}`: {error['msg'].replace('a valid tuple', 'a list, in square brackets')}."
+
+    def likeness(known: str) -> float:
+        pairs = ((key, known), (key.rpartition(".")[2], known.rpartition(".")[2]))
+        return sum(difflib.SequenceMatcher(None, given.lower(), it).ratio() for given, it in pairs)
+
+    return f"`{key}` is not a setting. Did you mean `{max(keys(), key=likeness)}`?"

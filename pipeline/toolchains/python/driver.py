@@ -1,0 +1,164 @@
+"""Runs pytest inside the sandbox, on the project's own Python (3.8 or later), with nothing else of ours.
+
+It imports pytest once and forks for each request, so a repeat pays no start-up, yet loads the project
+and its tests afresh. Requests arrive on standard input and events leave on standard output, as JSON lines.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import importlib.util
+import json
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+
+_MESSAGE_CHARS = 2000
+
+
+def _message(report: Any, root: str) -> str:
+    crash = getattr(report.longrepr, "reprcrash", None)
+    if crash:
+        return f"{crash.message[:_MESSAGE_CHARS]}\n{os.path.relpath(crash.path, root)}:{crash.lineno}"
+    return str(report.longrepr[-1] if isinstance(report.longrepr, tuple) else report.longrepr)[-_MESSAGE_CHARS:]
+
+
+def _recorder(request: dict[str, Any], emit: Callable[..., None]) -> object:
+    import pytest
+
+    root = os.getcwd()
+    only = None if request["only"] is None else set(request["only"])
+    prefixes = tuple(request["prefixes"])
+    done = set(request["done"])
+    names = None if only is None else {test.partition("[")[0].rpartition("::")[2] for test in only}
+    watched = {os.path.realpath(path): path for path in request["watch"]}
+    basenames = {os.path.basename(path) for path in watched}
+    module = [""]
+
+    def note_read(event: str, args: tuple[Any, ...]) -> None:
+        if event == "open" and isinstance(args[0], (str, bytes, os.PathLike)):
+            path = os.fsdecode(args[0])
+            if os.path.basename(path) in basenames and os.path.realpath(path) in watched:
+                emit("read", watched[os.path.realpath(path)], module[0])
+
+    if watched:
+        sys.addaudithook(note_read)
+
+    def wanted(test: str) -> bool:
+        if test in done or (only is not None and test not in only):
+            return False
+        return not prefixes or any(test == prefix or test.startswith((prefix + "::", prefix + "[")) for prefix in prefixes)
+
+    class Recorder:
+        @pytest.hookimpl(hookwrapper=True)
+        def pytest_cmdline_main(self, config: Any) -> Iterator[None]:
+            if hasattr(config.option, "numprocesses"):  # xdist's workers would run out of our sight
+                config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
+            yield
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_pycollect_makeitem(self, name: str, obj: object) -> list[object] | None:
+            unwanted = names is not None and name not in names and name.startswith("test")
+            return [] if unwanted and not isinstance(obj, type) else None
+
+        def pytest_collectstart(self, collector: Any) -> None:
+            if isinstance(collector, pytest.File):
+                module[0] = collector.nodeid
+                emit("collecting", collector.nodeid)
+
+        def pytest_collectreport(self, report: Any) -> None:
+            if report.failed:
+                emit("unloadable", report.nodeid, str(report.longrepr)[-_MESSAGE_CHARS:])
+
+        @pytest.hookimpl(trylast=True)
+        def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+            items[:] = [item for item in items if wanted(item.nodeid)]
+            emit("collected", len(items))
+
+        def pytest_runtest_logstart(self, nodeid: str) -> None:
+            module[0] = nodeid.partition("::")[0]
+            emit("started", nodeid)
+            self.outcome, self.message = "skipped", "did not run"
+
+        def pytest_runtest_logreport(self, report: Any) -> None:
+            # A failed subtest has a report of its own, while its parent's may say "passed".
+            if self.outcome == "failed" or (hasattr(report, "context") and not report.failed):
+                return
+            if report.failed:
+                self.outcome, self.message = "failed", _message(report, root)
+            elif hasattr(report, "wasxfail"):
+                self.outcome, self.message = "skipped", "marked as expected to fail"
+            elif report.skipped:
+                self.outcome, self.message = "skipped", _message(report, root)
+            elif report.passed and report.when == "call":
+                self.outcome, self.message = "passed", ""
+
+        def pytest_runtest_logfinish(self, nodeid: str) -> None:
+            emit("finished", nodeid, self.outcome, self.message)
+
+    return Recorder()
+
+
+def _run(request: dict[str, Any], emit: Callable[..., None]) -> None:
+    import pytest
+
+    sys.path.insert(0, os.getcwd())  # as `python -m pytest` does
+    options = ["-q", "--tb=no", "--maxfail=0", "--continue-on-collection-errors", "--rootdir", os.getcwd()]
+    options += ["-p", "no:randomly", "-o", "cache_dir=" + os.path.join(os.environ["TMPDIR"], "pytest-cache")]
+    if importlib.util.find_spec("pytest_cov"):
+        options.append("--no-cov")
+    options += [f"--ignore={path}" for path in request["ignore"]]
+    sys.argv[:] = [os.path.join(os.path.dirname(pytest.__file__), "__main__.py"), *options, *request["files"]]
+    pytest.main(sys.argv[1:], plugins=[_recorder(request, emit)])
+
+
+def _preload() -> None:
+    """What fails here fails again in each run, and is reported from there."""
+    with contextlib.suppress(BaseException):
+        for name in importlib.import_module("_pytest.config").default_plugins:
+            importlib.import_module("_pytest." + name)
+        for name in ("pytest", "unittest", "importlib.metadata"):
+            importlib.import_module(name)
+    gc.freeze()
+
+
+def main() -> None:
+    requests, events = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    if sys.path[0] == os.path.dirname(os.path.realpath(__file__)):
+        del sys.path[0]
+    gc.disable()
+    _preload()
+    gc.enable()
+    # Tests patch these, and a test's own fork must not report.
+    dumps, getpid = json.dumps, os.getpid
+    speaker = getpid()
+
+    def emit(*event: object) -> None:
+        if getpid() == speaker:
+            events.write("\n" + dumps(event) + "\n")
+            events.flush()
+
+    for line in requests:
+        child = os.fork()
+        if child == 0:
+            speaker = getpid()
+            try:
+                _run(json.loads(line), emit)
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                with contextlib.suppress(BaseException):
+                    sys.stdout.flush()
+                    sys.stderr.flush()
+                os._exit(0)
+        emit("ended", os.waitpid(child, 0)[1])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""The one trial: a task's tests on its base, some patch and the held-out tests. It proves tasks and grades patches."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+from . import toolchains
+from .git import ABSENT, Entry, Repo, Tree
+from .records import Suite, Task
+from .site import Site
+from .split import layout_of
+from .toolchains.protocol import Report, Runner
+
+
+@dataclass(frozen=True)
+class Trial:
+    runners: Sequence[tuple[Suite, Runner]]
+
+    def run(self, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0) -> Report:
+        whole = Report()
+        for suite, runner in self.runners:
+            part = runner.run(suite.targets, only=only, watch=watch, seed=seed)
+            for test, outcome in part.outcomes.items():
+                if whole.outcomes.get(test, "passed") == "passed":
+                    whole.outcomes[test] = outcome
+            whole.messages |= part.messages
+            whole.unloadable |= part.unloadable
+            whole.exhausted |= part.exhausted
+            for path, tests in part.readers.items():
+                whole.readers.setdefault(path, set()).update(tests)
+            whole.log += part.log
+        return whole
+
+
+@lru_cache(maxsize=16)
+def _applied(repo: Repo, base: str, *patches: str) -> Tree:
+    return Tree(repo, repo.apply(base, *patches))
+
+
+def base_tree(repo: Repo, task: Task) -> Tree:
+    return _applied(repo, task.base)
+
+
+def merged_tree(repo: Repo, task: Task) -> Tree:
+    return _applied(repo, task.base, task.solution, task.tests)
+
+
+def tree_under_test(repo: Repo, task: Task, patch: str | bytes) -> str:
+    """The base with the patch, but with every test file and test setting as the task has them."""
+    merged = merged_tree(repo, task)
+    patched = Tree(repo, repo.apply(task.base, patch))
+    layout = layout_of(base_tree(repo, task), merged, task.paths)
+    held_out = {change.path for change in repo.changes(task.base, _applied(repo, task.base, task.tests).id)}
+    used = {toolchains.named(environment.toolchain) for environment in task.environments}
+    entries: dict[str, Entry] = {}
+    for change in repo.changes(patched.id, merged.id):
+        path = change.path
+        if path in held_out or layout.role(path) == "test":
+            entries[path] = change.new
+        elif guards := [toolchain for toolchain in used if toolchain.guards(path)]:
+            content = given = _content(patched, path)
+            for toolchain in guards:
+                content = toolchain.guard(path, content, partial(_content, merged, path))
+            if content is None:
+                entries[path] = Entry(ABSENT, change.old.blob)
+            elif content != given:
+                entries[path] = Entry("100644" if change.deleted else change.new.mode, repo.store(content))
+    return repo.overlay(patched.id, entries)
+
+
+def _content(tree: Tree, path: str) -> bytes | None:
+    return tree.read(path) if path in tree else None
+
+
+def place(site: Site, tree: str) -> None:
+    site.move(tree, keep=tuple(pattern for toolchain in toolchains.TOOLCHAINS for pattern in toolchain.KEEP))
+
+
+@contextmanager
+def trial(task: Task, patch: str | bytes, suites: Sequence[Suite], site: Site) -> Iterator[Trial]:
+    place(site, tree_under_test(site.repo, task, patch))
+    with ExitStack() as stack:
+        yield Trial(
+            [
+                (suite, stack.enter_context(toolchains.named(it.toolchain).start(it, site, task.limits)))
+                for suite in suites
+                for it in [suite.environment]
+            ]
+        )
