@@ -82,9 +82,11 @@ def _any_touched(aims: list[Aim]) -> Callable[[str], bool]:
 
 
 def prove_touched(task: Task, site: Site) -> Proof | Drop:
-    """The cheap proof: only the tests that the pull request touched, looking wider while a changed fixture is unread."""
+    """The cheap proof: only the tests that the pull request touched, looking wider while a fixture is unread."""
     result: Proof | Drop = Drop(reason="vacuous", detail="It changes no test that can be run.")
-    plans = [[(environment, aim) for aim in toolchain.aims(change)] for toolchain, environment, change in changes(task, site)]
+    plans = [
+        [(environment, aim) for aim in toolchain.aims(change)] for toolchain, environment, change in changes(task, site)
+    ]
     plans = [plan for plan in plans if plan]
     rounds = list(zip_longest(*plans))
     for at, found in enumerate(rounds, 1):

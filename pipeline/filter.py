@@ -1,4 +1,4 @@
-"""Decides which pull requests are worth building, from the cheapest evidence to the dearest. It runs none of their code."""
+"""Decides which pull requests are worth building, cheapest evidence first. It runs none of their code."""
 
 import hashlib
 import re
@@ -6,17 +6,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 
-from unidiff import PatchSet
+from unidiff.patch import PatchSet
 
 from .git import SUBMODULE, FileChange, Repo
 from .layout import Layout
 from .records import Drop, PullRequest
 from .settings import FilterSettings
 
-_BOT = re.compile(r"\[bot\]|(^|[-_ .])bot($|@)|^(dependabot|renovate|github[- ]actions|pre-commit-ci|pyup|snyk)\b", re.IGNORECASE)
+_BOT = re.compile(
+    r"\[bot\]|(^|[-_ .])bot($|@)|^(dependabot|renovate|github[- ]actions|pre-commit-ci|pyup|snyk)\b", re.IGNORECASE
+)
 _LINE = r"(main|master|trunk|stable|develop|dev|next|upstream|(release|maint\w*|stable)[-/]v?[\d.x]+|v?\d+(\.\d+)*\.x)"
 _SYNC = re.compile(
-    rf"^(merge|sync)\W+((remote-tracking )?branch\W+|with\W+|from\W+)?(\w+/)?{_LINE}(\W*$|\W+(in|into|to|back|branch)\b)"
+    rf"^(merge|sync)\W+((remote-tracking )?branch\W+|with\W+|from\W+)?(\w+/)?{_LINE}"
+    r"(\W*$|\W+(in|into|to|back|branch)\b)"
     r"|^(chore\S*\s+)?(prepare( for)? )?(release|start|bump)( version)?( to)?:? v?\d+\.\d+\S*$",
     re.IGNORECASE,
 )
@@ -51,7 +54,9 @@ def sync(it: Screened, settings: FilterSettings) -> str | None:
 
 
 def revert(it: Screened, settings: FilterSettings) -> str | None:
-    if _REVERT.search(it.pull.title) or (it.pull.title.lower().startswith("revert") and "This reverts commit" in it.pull.body):
+    if _REVERT.search(it.pull.title) or (
+        it.pull.title.lower().startswith("revert") and "This reverts commit" in it.pull.body
+    ):
         return "Its title says that it reverts a change."
     return None
 

@@ -11,7 +11,7 @@ from typing import IO, NamedTuple, Self
 
 from . import process
 from .errors import Problem, StepError
-from .folders import made_whole
+from .folders import locked, made_whole
 
 ABSENT = "000000"
 SYMLINK = "120000"
@@ -213,7 +213,9 @@ class Repo:
         if not entries:
             return tree
         removals_first = sorted(entries.items(), key=lambda item: item[1].mode)
-        request = b"".join(f"{mode} {blob}\t".encode() + os.fsencode(path) + b"\0" for path, (mode, blob) in removals_first)
+        request = b"".join(
+            f"{mode} {blob}\t".encode() + os.fsencode(path) + b"\0" for path, (mode, blob) in removals_first
+        )
         with self._index(tree) as env:
             self.run("update-index", "--add", "--replace", "-z", "--index-info", env=env, stdin=request)
             return self.run("write-tree", env=env).decode().strip()
@@ -225,18 +227,24 @@ class Repo:
         self.run("pack-objects", "-q", "--stdout", "--delta-base-offset", "--threads=1", stdin=listing, stdout=file)
 
     def unpack(self, file: IO[bytes]) -> None:
-        self.run("index-pack", "--stdin", stdin=file)
+        """Few objects are stored loose, as git itself would: thousands of small packs slow every read."""
+        few = int.from_bytes(os.pread(file.fileno(), 4, 8)) < 100
+        self.run(*(("unpack-objects", "-q") if few else ("index-pack", "--stdin")), stdin=file)
 
     def take(self, source: "Repo", trees: Iterable[str]) -> None:
         """Copy trees from `source`, paying only for what differs from those taken before."""
-        held = self.text("for-each-ref", "--format=%(objectname)", "refs/trees").split()
-        if not (wanted := sorted(set(trees) - set(held))):
-            return
-        with tempfile.TemporaryFile() as file:
-            source.pack(wanted, file, without=filter(None, source.resolve(held[:20])))
-            file.seek(0)
-            self.unpack(file)
-        self.run("update-ref", "--stdin", stdin=_lines(f"update refs/trees/{tree} {tree}" for tree in wanted))
+        with locked(self.path):
+            log = self.path / "taken"
+            held = log.read_text().split() if log.exists() else []
+            if not (wanted := sorted(set(trees) - set(held))):
+                return
+            with tempfile.TemporaryFile() as file:
+                source.pack(wanted, file, without=filter(None, source.resolve(held[-8:]) if held else ()))
+                file.seek(0)
+                self.unpack(file)
+            self.run("update-ref", "--stdin", stdin=_lines(f"update refs/trees/{tree} {tree}" for tree in wanted))
+            with log.open("ab") as file:
+                file.write(b"\n" + _lines(wanted))
 
 
 @dataclass(frozen=True)
@@ -270,7 +278,9 @@ class Tree:
     def grep(self, words: Iterable[str], folder: str = "") -> list[str]:
         """The text files under `folder` that hold any of the words."""
         patterns = [part for word in words for part in ("-e", word)]
-        found = self.repo.run("grep", "-lzIF", *patterns, self.id, "--", folder or ".", allow=(0, 1)) if patterns else b""
+        found = (
+            self.repo.run("grep", "-lzIF", *patterns, self.id, "--", folder or ".", allow=(0, 1)) if patterns else b""
+        )
         return [os.fsdecode(name.partition(b":")[2]) for name in found.split(b"\0")[:-1]]
 
 

@@ -51,7 +51,9 @@ def _judge(task: Task, proof: Proof, failures: dict[str, str], repo: Repo, host:
         sound = {test for test in tests if passes(first, test)}
         rounds = [] if sound & defining else [sound, *repeat(run, tests, passes)]
     if failed := sorted(tests.intersection(sound, *rounds)):
-        return Grade(verdict="fail", failed=tuple(failed), failures={test: failures[test] for test in failed[:_MOST_MESSAGES]})
+        return Grade(
+            verdict="fail", failed=tuple(failed), failures={test: failures[test] for test in failed[:_MOST_MESSAGES]}
+        )
     if rotten := sorted(tests.difference(*rounds) | tests & defining):
         detail = f"{rotten[0]} does not pass on this machine even with the solution: {why_not_passed(first, rotten[0])}"
         return Grade(verdict="error", failed=tuple(rotten), detail=detail)

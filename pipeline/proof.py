@@ -172,7 +172,9 @@ def _why_none_passes(after: Report, touched: set[str], flaky: set[str], more_to_
     if touched:
         why = why_not_passed(after, min(touched))
         return Drop(reason="vacuous", detail=f"Its tests are skipped on this machine, as {min(touched)} is: {why}")
-    return Drop(reason="vacuous", detail="No test that runs here under a stable id is new, changed or reads a changed file.")
+    return Drop(
+        reason="vacuous", detail="No test that runs here under a stable id is new, changed or reads a changed file."
+    )
 
 
 def _why_none_fails(after: Report, touched: set[str], flaky: set[str], suspects: set[str]) -> Drop:

@@ -3,14 +3,24 @@
 import hashlib
 import json
 from datetime import datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 
 def digest(*parts: object) -> str:
     plain = [part.model_dump(mode="json") if isinstance(part, BaseModel) else part for part in parts]
     return hashlib.sha256(json.dumps(plain, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def _inside(folder: str) -> str:
+    if folder.startswith("/") or ".." in folder.split("/"):
+        raise ValueError("it must be a folder inside the repository")
+    return folder
+
+
+ObjectId = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
+Folder = Annotated[str, AfterValidator(_inside)]
 
 
 class Record(BaseModel):
@@ -67,7 +77,7 @@ class Environment(Record):
     """All that it takes to install one project's dependencies again, at the same versions, on any machine."""
 
     toolchain: str
-    root: str = ""
+    root: Folder = ""
     """The project's folder in the repository; empty for the top."""
     runtime: str = ""
     packages: tuple[str, ...] = ()
@@ -102,7 +112,7 @@ class Suite(Record):
 class Task(Record):
     """What a trial needs. `base` is a tree's hash; the patches apply to it in either order."""
 
-    base: str
+    base: ObjectId
     solution: str
     tests: str
     environments: tuple[Environment, ...]

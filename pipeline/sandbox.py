@@ -20,7 +20,7 @@ _ETC = (
     "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "terminfo", "timezone",
 )  # fmt: skip
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
-# A shell as process 1 reaps orphans, and bubblewrap waits for it: at its exit no process is left, and all CPU is counted.
+# A shell as process 1 reaps orphans, and bubblewrap waits for it: at its exit no process is left, and all CPU counts.
 _INIT = ("/bin/sh", "-c", '"$@"; exit $?', "sh")
 
 
@@ -105,7 +105,7 @@ def _walls(command: Command) -> list[str]:
     if command.network:
         walls += ["--share-net", *_bind("--ro-bind-try", Path("/etc/resolv.conf"))]
     folders = {path: "--ro-bind-try" for path in command.read if path not in (Path("/"), Path("/usr"))}
-    folders |= {path: "--bind" for path in (*command.write, command.scratch / "home")}
+    folders |= dict.fromkeys((*command.write, command.scratch / "home"), "--bind")
     for path in sorted(folders):  # parents first, so that the rule for a folder inside another holds
         walls += _bind(folders[path], path)
     return [*walls, "--chdir", str(command.cwd)]
@@ -118,7 +118,18 @@ def find_sandbox() -> Sandbox:
         return Sandbox(None, "bubblewrap runs on Linux only. Use a Linux machine or virtual machine.")
     if not (bwrap := shutil.which("bwrap")):
         return Sandbox(None, "bubblewrap is not installed. Install it, as with `apt install bubblewrap`.")
-    probe = [bwrap, "--unshare-all", "--as-pid-1", *_system_mounts(), "--proc", "/proc", "--dev", "/dev", *_INIT, "true"]
+    probe = [
+        bwrap,
+        "--unshare-all",
+        "--as-pid-1",
+        *_system_mounts(),
+        "--proc",
+        "/proc",
+        "--dev",
+        "/dev",
+        *_INIT,
+        "true",
+    ]
     try:
         finished = process.run(probe, env={"PATH": os.defpath}, timeout=30)
     except StepError as error:

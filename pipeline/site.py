@@ -20,7 +20,7 @@ class Host:
 
     def shared(self, toolchain: str) -> Path:
         """Where a toolchain keeps third-party packages. Nothing built from a project's own code goes here."""
-        return self.cache / "toolchains" / toolchain
+        return (self.cache / "toolchains").resolve() / toolchain
 
 
 @dataclass(frozen=True)

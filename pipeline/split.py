@@ -35,4 +35,6 @@ def split(base: Tree, merged: Tree, paths: PathSettings) -> Halves | Drop:
             return halves
     except PatchError:
         pass
-    return Drop(reason="unsplittable", detail="Its tests and its solution, applied in turn, don't give the merged tree.")
+    return Drop(
+        reason="unsplittable", detail="Its tests and its solution, applied in turn, don't give the merged tree."
+    )

@@ -32,9 +32,13 @@ def _templates() -> Environment:
 def draft(brief: Brief) -> str:
     title = scrub(brief.title, brief.number, solution="")
     body = scrub(brief.body, brief.number, brief.solution)
-    return _templates().get_template("task.md.jinja").render(
-        problem=f"{title}\n\n{body}".strip(),
-        goal="Change the code in this repository so that it behaves as described above.",
-        constraints=(),
-        interface=brief.interface,
+    return (
+        _templates()
+        .get_template("task.md.jinja")
+        .render(
+            problem=f"{title}\n\n{body}".strip(),
+            goal="Change the code in this repository so that it behaves as described above.",
+            constraints=(),
+            interface=brief.interface,
+        )
     )

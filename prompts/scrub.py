@@ -4,12 +4,15 @@ import re
 
 _NOISE = re.compile(
     r"<!--.*?-->|```diff.*?```|^diff --git .*?(?=\n\n|\Z)"
-    r"|^[ \t]*([\w-]+-by|change-id|see merge request|\(cherry picked from)\b[^\n]*$|^[ \t]*([-*] \[[ x]\][^\n]*|-{3,})$",
+    r"|^[ \t]*([\w-]+-by|change-id|see merge request|\(cherry picked from)\b[^\n]*$"
+    r"|^[ \t]*([-*] \[[ x]\][^\n]*|-{3,})$",
     re.IGNORECASE | re.DOTALL | re.MULTILINE,
 )
 _LINK = re.compile(r"\[([^\]\n]*)\]\(\w+://[^)\s]*\)")
 _HASH = r"\b(?=[0-9a-f]*\d)(?=[0-9a-f]*[a-f])[0-9a-f]{7,64}\b"
-_TARGET = rf"(?:<?(?:https?://|www\.)[^\s)>]+>?|(?:[\w.-]+/[\w.-]+)?#\d+\b|\b(?:gh|pr|issue|pull request)[- #]*\d+\b|{_HASH})"
+_TARGET = (
+    rf"(?:<?(?:https?://|www\.)[^\s)>]+>?|(?:[\w.-]+/[\w.-]+)?#\d+\b|\b(?:gh|pr|issue|pull request)[- #]*\d+\b|{_HASH})"
+)
 _VERB = r"(?:\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|refs?|see|relate[sd] to|follow[- ]?up (?:to|of|on))\b:?[ \t]*)?"
 _REFERENCE = re.compile(rf"{_VERB}{_TARGET}(?:[ \t]*(?:,|and)[ \t]*{_TARGET})*", re.IGNORECASE)
 _LEFTOVER = re.compile(r"^[ \t*.,:;-]+$|[ \t]+$", re.MULTILINE)

@@ -19,7 +19,9 @@ def _ask(folder: Path, *args: str) -> str | None:
         return str(git.Git(folder).execute(["git", *args], env={"GIT_OPTIONAL_LOCKS": "0"}))
     except git.GitCommandError as error:
         if "dubious ownership" in error.stderr:
-            raise Problem(f"git distrusts {folder}, which is another user's. Add it to git's `safe.directory`.") from error
+            raise Problem(
+                f"git distrusts {folder}, which is another user's. Add it to git's `safe.directory`."
+            ) from error
         return None
 
 
@@ -46,7 +48,9 @@ class Clone:
         if not (tip := next(filter(None, tips), None)):
             if branch:
                 raise Problem(f"{folder.resolve()} has no branch `{branch}`. See `git branch --all` for its branches.")
-            raise Problem(f"{folder.resolve()} is empty: it has no commits to mine. Name another with --repo or --branch.")
+            raise Problem(
+                f"{folder.resolve()} is empty: it has no commits to mine. Name another with --repo or --branch."
+            )
         top = _ask(folder, "rev-parse", "--show-toplevel")
         url = _ask(folder, "config", "remote.origin.url") or ""
         address = _ADDRESS.match(url) if ":" in url and not url.startswith("file:") else None

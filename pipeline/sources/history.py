@@ -46,7 +46,9 @@ def _commits(repo: Repo, *args: str) -> Iterator[Commit]:
         for record in fields(file):
             commit, parents, time, author, email, committer, message = record.decode(errors="replace").split("\n", 6)
             subject, _, body = message.strip().partition("\n")
-            yield Commit(commit, parents.split(), int(time or 0), author, email, committer, subject.strip(), body.strip())
+            yield Commit(
+                commit, parents.split(), int(time or 0), author, email, committer, subject.strip(), body.strip()
+            )
 
 
 def _last_before(repo: Repo, tip: str, window: Window) -> str | None:

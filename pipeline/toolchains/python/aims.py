@@ -83,7 +83,9 @@ class _Edits:
             if helper.endswith("conftest.py"):
                 visible = path.startswith(posixpath.dirname(helper))
             else:
-                visible = bool(re.search(rb"import .*\b%b\b|\b%b import " % ((re.escape(_stem(helper).encode()),) * 2), source))
+                visible = bool(
+                    re.search(rb"import .*\b%b\b|\b%b import " % ((re.escape(_stem(helper).encode()),) * 2), source)
+                )
             borrowed |= names if visible else set()
         return set(syntax.definitions(source)), _spread(source, self._own.get(path, set()), borrowed)
 
@@ -103,7 +105,7 @@ class _Edits:
 def _naming(change: Change, names: Iterable[str]) -> tuple[list[str], list[str]]:
     """The tests, and then the test files, that have one of these names in a string."""
     names = set(filter(None, names))
-    quoted = re.compile(r"""["'/](%s)["'/.]""" % "|".join(map(re.escape, sorted(names))))
+    quoted = re.compile("[\"'/](" + "|".join(map(re.escape, sorted(names))) + ")[\"'/.]")
     found = change.merged.read_all(path for path in change.merged.grep(names, change.root) if _TEST_FILE.search(path))
     files = [path for path, source in found.items() if quoted.search(source.decode(errors="replace"))]
     tests = [
@@ -132,7 +134,9 @@ def aims(change: Change) -> Iterator[Aim]:
     tests, files = _naming(change, map(_stem, data))
     # A snapshot is named after its test file.
     snapshots = {f"{name}.py" for path in data for name in (_stem(path), *path.split("/")[:-1])}
-    owners = [path for path in change.merged.entries if posixpath.basename(path) in snapshots and _TEST_FILE.search(path)]
+    owners = [
+        path for path in change.merged.entries if posixpath.basename(path) in snapshots and _TEST_FILE.search(path)
+    ]
     owners = [path for path in owners if path.startswith(change.root)]
     whole = {*modules, *(path for path in owners if path not in files)}
     guesses = [{*whole, *(test for test in tests if test.partition("::")[0] not in whole)}, {*whole, *files}]

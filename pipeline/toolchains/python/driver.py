@@ -51,7 +51,9 @@ def _recorder(request: dict[str, Any], emit: Callable[..., None]) -> object:
     def wanted(test: str) -> bool:
         if test in done or (only is not None and test not in only):
             return False
-        return not prefixes or any(test == prefix or test.startswith((prefix + "::", prefix + "[")) for prefix in prefixes)
+        return not prefixes or any(
+            test == prefix or test.startswith((prefix + "::", prefix + "[")) for prefix in prefixes
+        )
 
     class Recorder:
         @pytest.hookimpl(hookwrapper=True)

@@ -42,7 +42,9 @@ def interface(change: Change) -> list[tuple[str, str]]:
                 needed.append((path, it.signature))
             if it.name == "__init__":
                 new = _attributes(it.source) - _attributes(old_sources.get(path, b"").decode(errors="replace"))
-                needed += [(path, f"{it.owner}.{name}") for name in sorted(new & attributes) if f"{it.owner}.{name}" not in now]
+                needed += [
+                    (path, f"{it.owner}.{name}") for name in sorted(new & attributes) if f"{it.owner}.{name}" not in now
+                ]
     return needed
 
 

@@ -56,7 +56,9 @@ class Definition:
     @property
     def parameters(self) -> set[str]:
         lists = (node.child_by_field_name("parameters") for node in self.nodes if node.type == "function_definition")
-        found = (_WORD.search(text(child)) for node in lists if node for child in node.named_children if not child.is_extra)
+        found = (
+            _WORD.search(text(child)) for node in lists if node for child in node.named_children if not child.is_extra
+        )
         return {match[0] for match in found if match}
 
     @property
@@ -70,9 +72,15 @@ class Definition:
             return f"class {prefix}{self.name}{' '.join(bases.split())}"
         node = [node for node in self.nodes if node.type == "function_definition"][-1]
         parameters = node.child_by_field_name("parameters")
-        given = (" ".join(text(child).split()) for child in (parameters.named_children if parameters else ()) if not child.is_extra)
+        given = (
+            " ".join(text(child).split())
+            for child in (parameters.named_children if parameters else ())
+            if not child.is_extra
+        )
         returns = text(node.child_by_field_name("return_type"))
-        marks = "".join(f"{text(mark)} " for mark in self.nodes if text(mark) in ("@property", "@classmethod", "@staticmethod"))
+        marks = "".join(
+            f"{text(mark)} " for mark in self.nodes if text(mark) in ("@property", "@classmethod", "@staticmethod")
+        )
         keyword = "async def" if text(node).startswith("async") else "def"
         return f"{marks}{keyword} {prefix}{self.name}({', '.join(given)})" + (f" -> {returns}" if returns else "")
 
@@ -104,7 +112,9 @@ def _statements(block: Node, owner: str) -> Iterator[Definition]:
         if inner.type == "function_definition":
             yield Definition(name, owner, "function", (*marks, inner))
         elif inner.type == "class_definition" and (body := inner.child_by_field_name("body")):
-            yield Definition(name, owner, "class", (*marks, *(child for child in inner.named_children if child != body)))
+            yield Definition(
+                name, owner, "class", (*marks, *(child for child in inner.named_children if child != body))
+            )
             yield from _statements(body, f"{owner}.{name}" if owner else name)
         elif node.type in _BLOCKS:
             yield from _statements(node, owner)

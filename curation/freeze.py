@@ -1,0 +1,150 @@
+"""Makes a benchmark of the approved candidates, proving each again in full."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlmodel import Session
+
+from ..db import queries
+from ..db.tables import Benchmark, BenchmarkTask, Pull, Revision, Status
+from ..pipeline import folders
+from ..pipeline.build import prove_in_full
+from ..pipeline.errors import Problem, StepError, UsageProblem
+from ..pipeline.pool import default_jobs, side_by_side
+from ..pipeline.records import Drop, Proof, digest
+from ..pipeline.site import kept_site
+from . import bundle, review
+from .bundle import Approval, FrozenTask
+from .home import Home
+from .watcher import Watcher
+
+Entry = tuple[Pull, Revision]
+
+
+@dataclass(frozen=True)
+class Frozen:
+    tasks: Sequence[FrozenTask]
+    refused: Sequence[tuple[str, Drop]]
+
+
+def freeze(
+    home: Home, name: str, author: str, watcher: Watcher, *, jobs: int | None = None, repository: str | None = None
+) -> Frozen:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name, re.ASCII):
+        raise UsageProblem(f"`{name}` can't name a benchmark. Use up to 100 letters, digits, dots and dashes.")
+    with folders.locked(home.cache / "locks" / f"freeze-{name.lower()}"):
+        with home.db.reading() as session:
+            if queries.has_benchmark(session, name):
+                raise Problem(f"The benchmark `{name}` exists, and a benchmark never changes. Choose another name.")
+            approved = [
+                (it.pull, it.revision)
+                for it in queries.candidates(session, [Status.APPROVED])
+                if it.revision and repository in (None, it.pull.repository)
+            ]
+        if not approved:
+            raise Problem("No candidate is approved. See them with `mine-prs list`, then `mine-prs approve ID`.")
+        refused = _prove_all(home, name, approved, watcher, jobs or default_jobs())
+        return Frozen(
+            _write(home, name, author, [it for it in approved if it[0].id not in refused]), list(refused.items())
+        )
+
+
+def full_proof(home: Home, pull: Pull, revision: Revision) -> Proof | Drop:
+    assert revision.proof
+    with kept_site(home.host, home.vault(pull.repository, pull.merge)) as site:
+        return prove_in_full(revision.task, revision.proof, site)
+
+
+def keep_full_proof(home: Home, revision: Revision, result: Proof | Drop, name: str | None) -> None:
+    """A revision that does not hold is a candidate no more."""
+    with home.db.writing() as session:
+        stored = session.get_one(Revision, (revision.pull_id, revision.number))
+        pull = session.get_one(Pull, revision.pull_id)
+        if isinstance(result, Proof):
+            stored.full_proof, stored.full_proof_for = result, name
+        elif pull.revision == stored.number:
+            review.settle(pull, stored, result.but(detail=f"In a run of all its tests: {result.detail}"))
+
+
+def _prove_all(home: Home, name: str, approved: Sequence[Entry], watcher: Watcher, jobs: int) -> dict[str, Drop]:
+    due = [(pull, revision) for pull, revision in approved if revision.full_proof_for != name]
+    refused, errors = {}, []
+    watcher.begin("Proving in full", len(due))
+    with side_by_side(lambda entry: full_proof(home, *entry), due, jobs) as results:
+        for (pull, revision), result in results:
+            if isinstance(result, StepError):
+                errors.append(f"{pull.id}: {result}")
+                watcher.outcome(pull.id, "error", result.cause)
+            else:
+                keep_full_proof(home, revision, result, name)
+                if isinstance(result, Drop):
+                    refused[pull.id] = result
+                    watcher.outcome(pull.id, result.reason, result.detail)
+                else:
+                    watcher.outcome(
+                        pull.id, "proven", f"{len(result.fail_to_pass) + len(result.pass_to_pass)} required tests"
+                    )
+            watcher.advance()
+    if errors:
+        advice = "Mend the cause or reject these, then freeze again: the other proofs are kept."
+        raise Problem("\n".join([f"Nothing was frozen, since {len(errors)} could not be run. {advice}", *errors[:3]]))
+    if len(refused) == len(approved):
+        reasons = (f"{pull_id} is {drop.reason}: {drop.detail}" for pull_id, drop in refused.items())
+        raise Problem("\n".join(["Nothing was frozen: no approved candidate holds. Approve others.", *reasons]))
+    return refused
+
+
+def as_frozen(session: Session, pull: Pull, revision: Revision, proof: Proof) -> FrozenTask:
+    decisions = queries.decisions(session, pull.id)
+    return FrozenTask(
+        id=pull.id,
+        repository=queries.repository_name(session, pull),
+        pr=pull.number,
+        title=pull.facts.title,
+        merged_at=pull.merged_at,
+        base_commit=pull.facts.base,
+        merge_commit=pull.merge,
+        digest=revision.digest,
+        approvals=tuple(
+            Approval(reviewer=it.reviewer, at=it.created_at)
+            for it in decisions
+            if it.verdict == Status.APPROVED and it.revision == revision.number
+        ),
+        flags=revision.flags,
+        source=f"sources/{digest(pull.repository)[:16]}.pack",
+        prompt=revision.prompt,
+        task=revision.task,
+        proof=proof,
+    )
+
+
+def _still_approved(session: Session, entries: Sequence[Entry]) -> list[FrozenTask]:
+    tasks = []
+    for pull, revision in sorted(entries, key=lambda entry: entry[0].id):
+        now, stored = review.current(session, pull.id)
+        if now.status != Status.APPROVED or stored.number != revision.number or not stored.full_proof:
+            raise Problem(f"Nothing was frozen: {pull.id} was changed meanwhile. Freeze again; the proofs are kept.")
+        tasks.append(as_frozen(session, now, stored, stored.full_proof))
+    return tasks
+
+
+def _write(home: Home, name: str, author: str, entries: Sequence[Entry]) -> list[FrozenTask]:
+    """The folder first, the row last: a folder with no row is a crash's leftover."""
+    with home.db.reading() as session:
+        tasks = _still_approved(session, entries)
+    pulls = {pull.id: pull for pull, _ in entries}
+    sources = {it.source: home.vault(pulls[it.id].repository, it.merge_commit) for it in tasks}
+    benchmark = Benchmark(name=name, author=author)
+    folders.remove(home.benchmark(name))
+    with folders.made_whole(home.benchmark(name)) as fresh:
+        assert fresh
+        bundle.write(fresh, name, benchmark.created_at, tasks, sources)
+    with home.db.writing() as session:
+        _still_approved(session, entries)
+        session.add(benchmark)
+        session.flush()
+        revisions = {pull.id: revision.number for pull, revision in entries}
+        for it in tasks:
+            session.add(BenchmarkTask(benchmark=name, pull_id=it.id, revision=revisions[it.id], proof=it.proof))
+    return tasks

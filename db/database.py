@@ -1,0 +1,79 @@
+"""Opens the SQLite file, checks its format, and hands out transactions."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, event
+from sqlalchemy.exc import DatabaseError, IntegrityError
+from sqlmodel import Session, SQLModel, create_engine
+
+from ..pipeline import folders
+from ..pipeline.errors import Problem
+from . import tables  # noqa: F401  (registers the tables)
+
+MIGRATIONS: tuple[Callable[[Connection], None], ...] = ()
+"""The first takes format 1 to 2, and so on."""
+
+FORMAT = 1 + len(MIGRATIONS)
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        url = URL.create("sqlite", database=str(path))
+        self._engine = create_engine(url, connect_args={"timeout": 60, "check_same_thread": False})
+        event.listen(self._engine, "connect", _configure)
+        with self.reading() as session:
+            current = self._format(session) == FORMAT
+        if not current:
+            self._upgrade()
+
+    def _format(self, session: Session) -> int:
+        found = int(session.connection().exec_driver_sql("PRAGMA user_version").scalar_one())
+        if found > FORMAT:
+            raise Problem(f"{self.path} has format {found}, and this mine-prs reads up to {FORMAT}. Upgrade mine-prs.")
+        return found
+
+    def _upgrade(self) -> None:
+        # A change of journal mode does not wait for other connections, as a transaction would.
+        with folders.locked(self.path):
+            with self._transaction("PRAGMA journal_mode = WAL"):
+                pass
+            with self.writing() as session:
+                if found := self._format(session):
+                    for migrate in MIGRATIONS[found - 1 :]:
+                        migrate(session.connection())
+                else:
+                    SQLModel.metadata.create_all(session.connection())
+                session.connection().exec_driver_sql(f"PRAGMA user_version = {FORMAT}")
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        with self._transaction("BEGIN") as session:
+            yield session
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        """Takes the write lock first, so what is read inside is still true at the commit."""
+        with self._transaction("BEGIN IMMEDIATE") as session:
+            yield session
+            session.commit()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Session]:
+        try:
+            with Session(self._engine, expire_on_commit=False) as session:
+                session.connection().exec_driver_sql(begin)
+                yield session
+        except IntegrityError:
+            raise
+        except DatabaseError as error:
+            advice = "Check the disk's free space and the file's permissions, or name another home with --home."
+            raise Problem(f"The database {self.path} can't be used: {error.orig}. {advice}") from error
+
+
+def _configure(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None  # we say BEGIN ourselves
+    connection.execute("PRAGMA foreign_keys = ON")

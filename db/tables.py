@@ -1,0 +1,144 @@
+"""The tables. A change here needs a new format version and a migration in `database.py`."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import JSON, Column, DateTime, Dialect, Index, String, TypeDecorator, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+from ..pipeline.records import Flag, Proof, PullRequest, Task
+
+
+class Status(StrEnum):
+    DROPPED = "dropped"
+    SELECTED = "selected"
+    ERROR = "error"
+    PENDING = "pending"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+
+
+class _Typed(TypeDecorator[Any]):
+    """JSON in the file, a typed value in Python."""
+
+    impl = JSON(none_as_null=True)
+    cache_ok = True
+
+    def __init__(self, shape: Any) -> None:
+        super().__init__()
+        self.shape = shape
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self.shape)
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
+        return None if value is None else self._adapter.dump_python(value, mode="json")
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
+        return None if value is None else self._adapter.validate_python(value)
+
+
+class _Moment(TypeDecorator[datetime]):
+    """SQLite keeps no time zone, so everything is stored in UTC."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+def typed(shape: Any, default: Any = None) -> Any:
+    return Field(default=default, sa_column=Column(_Typed(shape)))
+
+
+def moment() -> Any:
+    return Field(default_factory=lambda: datetime.now(UTC), sa_column=Column(_Moment, nullable=False))
+
+
+class Repository(SQLModel, table=True):
+    key: str = Field(primary_key=True)
+    """Its remote's host and path, or its git folder if it has no remote."""
+    name: str
+
+
+class Pull(SQLModel, table=True):
+    """Every pull request seen, with its outcome so far."""
+
+    __table_args__ = (
+        UniqueConstraint("repository", "merge"),
+        Index("pull_by_status", "status", "merged_at"),
+        Index("pull_by_date", "repository", "merged_at"),
+    )
+
+    id: str = Field(primary_key=True)
+    repository: str = Field(foreign_key="repository.key")
+    merge: str
+    number: int | None = Field(index=True)
+    merged_at: datetime = moment()
+    facts: PullRequest = typed(PullRequest)
+    status: Status = Field(sa_column=Column(String, nullable=False))
+    reason: str | None = None
+    detail: str = ""
+    source_files: list[str] = Field(default_factory=list, sa_column=Column(JSON))
+    test_files: list[str] = Field(default_factory=list, sa_column=Column(JSON))
+    lines: int = 0
+    fingerprint: str | None = Field(default=None, index=True)
+    filter_key: str = ""
+    """A hash of the settings under which it was filtered; likewise `build_key`."""
+    build_key: str = ""
+    revision: int | None = None
+    """The current one. From its first revision on, a pull request is in people's hands, and mining leaves it alone."""
+
+
+class Revision(SQLModel, table=True):
+    """One wording of a candidate. Its prompt and task never change: an edit makes the next."""
+
+    pull_id: str = Field(foreign_key="pull.id", primary_key=True)
+    number: int = Field(primary_key=True)
+    digest: str
+    """Of base, prompt, solution and tests: what an approval is given to."""
+    prompt: str
+    prompt_by: str
+    """`template`, or `person`."""
+    task: Task = typed(Task)
+    interface: tuple[tuple[str, str], ...] = typed(tuple[tuple[str, str], ...], ())
+    flags: tuple[Flag, ...] = typed(tuple[Flag, ...], ())
+    proof: Proof | None = typed(Proof)
+    full_proof: Proof | None = typed(Proof)
+    full_proof_for: str | None = None
+    """The benchmark that `full_proof` was made for, so that an interrupted freeze resumes."""
+    author: str | None = None
+    created_at: datetime = moment()
+
+
+class Decision(SQLModel, table=True):
+    id: int | None = Field(default=None, primary_key=True)
+    pull_id: str = Field(foreign_key="pull.id", index=True)
+    revision: int
+    digest: str
+    verdict: Status = Field(sa_column=Column(String, nullable=False))
+    reason: str | None = None
+    note: str = ""
+    reviewer: str
+    created_at: datetime = moment()
+
+
+class Benchmark(SQLModel, table=True):
+    name: str = Field(primary_key=True)
+    author: str
+    created_at: datetime = moment()
+
+
+class BenchmarkTask(SQLModel, table=True):
+    benchmark: str = Field(foreign_key="benchmark.name", primary_key=True)
+    pull_id: str = Field(foreign_key="pull.id", primary_key=True, index=True)
+    revision: int
+    proof: Proof = typed(Proof)
