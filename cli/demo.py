@@ -48,9 +48,7 @@ def demo(context: click.Context) -> None:
     if not frozen_before:
         pending = [pull.id for pull in funnel.pulls if pull.status == Status.PENDING]
         review.decide(home, pending, Status.APPROVED, _NAME)
-        say(
-            f'Approved {count(len(pending), "candidate")} as "{_NAME}". On your own code, a person does that.'
-        )
+        say(f'Approved {count(len(pending), "candidate")} as "{_NAME}". On your own code, a person does that.')
         with watching() as watcher:
             freeze.freeze(home, _NAME, _NAME, watcher, repository=funnel.pulls[0].repository)
 

@@ -12,13 +12,13 @@ from .git import SUBMODULE, FileChange, Repo
 from .layout import Layout
 from .records import Drop, PullRequest
 from .settings import FilterSettings
+from .sources.history import LINE
 
 _BOT = re.compile(
     r"\[bot\]|(^|[-_ .])bot($|@)|^(dependabot|renovate|github[- ]actions|pre-commit-ci|pyup|snyk)\b", re.IGNORECASE
 )
-_LINE = r"(main|master|trunk|stable|develop|dev|next|upstream|(release|maint\w*|stable)[-/]v?[\d.x]+|v?\d+(\.\d+)*\.x)"
 _SYNC = re.compile(
-    rf"^(merge|sync)\W+((remote-tracking )?branch\W+|with\W+|from\W+)?(\w+/)?{_LINE}"
+    rf"^(merge|sync)\W+((remote-tracking )?branch\W+|with\W+|from\W+)?(\w+/)?{LINE}"
     r"(\W*$|\W+(in|into|to|back|branch)\b)"
     r"|^(chore\S*\s+)?(prepare( for)? )?(release|start|bump)( version)?( to)?:? v?\d+\.\d+\S*$",
     re.IGNORECASE,

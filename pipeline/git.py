@@ -18,7 +18,7 @@ SYMLINK = "120000"
 SUBMODULE = "160000"
 
 # A file on disk is its blob, byte for byte, whatever the repository's .gitattributes say.
-_ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding !diff\n"
+_ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding\n"
 _IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -180,7 +180,9 @@ class Repo:
         patch = self.run(*command)
         if _is_text(patch):
             return patch.decode()
-        as_binary = self.run("-c", "core.bigFileThreshold=0", *command)
+        with tempfile.NamedTemporaryFile(buffering=0) as attributes:
+            attributes.write(b"* -diff\n")
+            as_binary = self.run("-c", f"core.attributesFile={attributes.name}", *command)
         header = b"\ndiff --git "
         pairs = zip(patch.split(header), as_binary.split(header), strict=True)
         return header.join(text if _is_text(text) else binary for text, binary in pairs).decode()

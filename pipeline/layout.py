@@ -23,7 +23,7 @@ _TEST_FOLDER = re.compile(
 # django/test and numpy/testing are libraries; a folder of such a name holds tests only if tests lie right in it.
 _MAYBE_TEST_FOLDER = re.compile(r"/(test|testing)(?=/)")
 _NOT_SOURCE = re.compile(
-    r"(^|/)\.|(^|/)(changelog\.d|changes|news(fragments)?|\.changeset)/|^(docs?|examples?|benchmarks?|ci)/|/docs/"
+    r"(^|/)\.|(^|/)(changelog\.d|newsfragments)/|^(docs?|examples?|benchmarks?|ci|changes|changelog|news)/|/docs/"
     r"|(^|/)(readme|change(s|log)|history|news|authors|contributors|licen[cs]e|notice)([-_]\w+)?(\.txt)?$"
     r"|(^|/)(setup\.(py|cfg)|noxfile\.py|tox\.ini|pyproject\.toml|manifest\.in|makefile|dockerfile|pipfile)$"
     r"|(^|/)(requirements|constraints)[^.]*\.(txt|in)$|\.(md|mdx|rst|adoc|lock|png|jpe?g|gif|ico|pdf)$",

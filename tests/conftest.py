@@ -98,3 +98,14 @@ def cli(new_cli):
 @pytest.fixture
 def repo(tmp_path):
     return Builder(tmp_path / "calc", CALC)
+
+
+@pytest.fixture(scope="session")
+def path_without_sandbox(tmp_path_factory):
+    """A PATH that has every program of this machine's but bubblewrap."""
+    folder = tmp_path_factory.mktemp("bin")
+    for source in os.get_exec_path():
+        for program in Path(source).glob("*"):
+            if program.name != "bwrap" and not os.path.lexists(folder / program.name):
+                (folder / program.name).symlink_to(program)
+    return str(folder)

@@ -12,6 +12,9 @@ from ..records import PullRequest
 _MERGED = re.compile(r"Merge pull request #(\d{1,9})(?: from (\S+))?")
 _SQUASHED = re.compile(r"\s*\(#(\d{1,9})\)\s*$")
 _FORMAT = "--format=%H%n%P%n%ct%n%an%n%ae%n%ce%n%B"
+LINE = r"(main|master|trunk|stable|develop|dev|next|upstream|(release|maint\w*|stable)[-/]v?[\d.x]+|v?\d+(\.\d+)*\.x)"
+"""The name of a long-lived branch."""
+_LONG_LIVED = re.compile(rf"^(merge|sync)\b.*[\s/'`]{LINE}([\s'`]|$)", re.IGNORECASE)
 _FORGE = "noreply@github.com"
 
 
@@ -90,7 +93,8 @@ def _is_merged_by_forge(commit: Commit) -> bool:
 def _held(merge: Commit, branch: list[Commit]) -> list[Commit]:
     """The pull requests on a branch. A lone commit that ends in "(#12)" may just cite an issue."""
     marked = [commit for commit in branch if commit.number not in (None, merge.number)]
-    if len({commit.number for commit in marked}) > 1 and all(it.number or len(it.parents) > 1 for it in branch):
+    only_marked = len({it.number for it in marked}) > 1 and all(it.number or len(it.parents) > 1 for it in branch)
+    if marked and (only_marked or _LONG_LIVED.search(merge.subject)):
         return marked
     return [commit for commit in marked if _is_merged_by_forge(commit)]
 
