@@ -20,11 +20,10 @@ def compare(ours: list[dict], key: list[dict]) -> None:
     for row in key:
         it = by_merge.get(row["merge"], {"status": "unseen", "reason": None, "detail": ""})
         valid, proven = bool(row.get("fail_to_pass")), it["status"] == "pending"
-        outcomes["valid" if valid else "invalid", "proven" if proven else it["reason"] or it["status"]] += 1
+        there, here = "valid" if valid else "invalid", "proven" if proven else it["reason"] or it["status"]
+        outcomes[there, here] += 1
         if valid != proven:
-            print(
-                f"  #{row['pr']}: {'valid' if valid else 'invalid'} there, {it['reason'] or it['status']} here. {it['detail'][:150]}"
-            )
+            print(f"  #{row['pr']}: {there} there, {here} here. {it['detail'][:150]}")
     for (theirs, mine), count in sorted(outcomes.items()):
         print(f"{count:5} {theirs} there, {mine} here")
 
