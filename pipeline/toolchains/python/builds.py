@@ -8,12 +8,11 @@ from typing import Any
 from ... import folders
 from ...git import Tree
 from ...records import digest
-from . import declared, shared
+from . import declared, registry, shared
 from .backend import Backend, Unbuildable
 from .declared import Metadata, name_of
 from .locks import Lock
 from .manifests import MANIFESTS, Manifest, join
-from .registry import without_credentials
 from .resolver import Request, Resolver, recall, remember
 
 _ASK_FOR_NOTHING = ("flit_core.buildapi", "uv_build")
@@ -60,7 +59,7 @@ class Builds:
         key = digest(
             manifests, self.resolver.interpreter.runtime, [name_of(pin) for pin in tools], self.backend.settings
         )
-        file = self.resolver.host.shared("python") / "reports" / f"{key[:32]}.json"
+        file = registry.store(self.resolver.host) / "reports" / f"{key[:32]}.json"
         with folders.locked(file):
             entries = recall(file)
             for entry in entries:
@@ -90,7 +89,7 @@ class Builds:
 
     def _ask(self, manifest: Manifest, requirements: list[str]) -> dict[str, Any]:
         report: dict[str, Any] = {"requires": requirements}
-        read = set()
+        read: set[str] = set()
         site, interpreter = self.backend.site, self.resolver.interpreter
         for step in ("requires",) if manifest.static and manifest.must_build else ("requires", "metadata"):
             tools = shared.install(site.host, interpreter, self.pins(report["requires"]), self.resolver.timeout)
@@ -100,6 +99,6 @@ class Builds:
             read.update(path for path in result["read"] if path in self.tree)
             report["requires"] = sorted({*report["requires"], *result.get("requires", ())})
             report["name"] = result.get("name", "")
-            report["dependencies"] = [without_credentials(line) for line in result.get("dependencies", ())]
+            report["dependencies"] = [registry.without_credentials(line) for line in result.get("dependencies", ())]
         # Its description and version come from these, but not its dependencies.
         return {**report, "read": self._blobs(path for path in read if not re.search(r"(?i)readme|change|hist", path))}

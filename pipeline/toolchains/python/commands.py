@@ -41,7 +41,7 @@ def run_install(tree: Tree, root: str, backend: Backend, resolver: Resolver) -> 
         if _INPUT.search(path) or path.rpartition("/")[2] in words
     }
     key = digest(root, inputs, settings.install, settings.variables, backend.interpreter.runtime)
-    file = resolver.host.shared("python") / "commands" / f"{key[:32]}.json"
+    file = registry.store(resolver.host) / "commands" / f"{key[:32]}.json"
     with folders.locked(file):
         if not (known := recall(file)):
             installed = _run(root, backend, resolver)

@@ -110,7 +110,7 @@ def installed(runtime: str, host: Host) -> Interpreter | None:
     """One whose version is `runtime`, such as 3.12 or 3.12.4."""
     if not re.fullmatch(r"3\.\d+(\.\d+)?", runtime):
         return None
-    probed = map(_probe, _installed(host.shared("python")).get(int(runtime.split(".")[1]), ()))
+    probed = map(_probe, _installed(registry.store(host)).get(int(runtime.split(".")[1]), ()))
     return next((found for found in probed if found and f"{found.version}.".startswith(f"{runtime}.")), None)
 
 
@@ -122,7 +122,7 @@ def obtain(runtime: str, host: Host, timeout: float) -> Interpreter:
     """An installed one, or else one that uv downloads."""
     if found := installed(runtime, host):
         return found
-    shared = host.shared("python")
+    shared = registry.store(host)
     with folders.locked(shared / "pythons"), folders.temporary(shared / "work") as scratch:
         args: list[str | Path] = ["python", "install", "--no-bin", "--install-dir", shared / "pythons", runtime]
         log = registry.run_uv(host, args, scratch, (), timeout).log
@@ -141,7 +141,7 @@ def named(python: str, host: Host, timeout: float) -> Interpreter:
     if not found:
         raise StepError(f"`environment.python` is no CPython of 3.{OLDEST} or later. Set it to a version or a path.")
     if found != installed(found.runtime, host):  # the record holds only a version, which must lead back here
-        link = host.shared("python") / "named" / f"python{found.runtime}"
+        link = registry.store(host) / "named" / f"python{found.runtime}"
         with folders.locked(link):
             link.unlink(missing_ok=True)
             link.symlink_to(found.executable)

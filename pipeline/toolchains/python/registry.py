@@ -40,6 +40,11 @@ class Refused(StepError):
     """The index answered, and these packages can't be had together, or can't be built. Others might be."""
 
 
+def store(host: Host) -> Path:
+    """By its real path: scripts hold that, and two homes may link to one cache."""
+    return host.shared("python").resolve()
+
+
 def without_credentials(text: str) -> str:
     return re.sub(r"(?<=://)(?!git@)[^/\s]*@", "", text)
 
@@ -124,7 +129,7 @@ def run_online(host: Host, command: Command, timeout: float, secrets: Iterable[s
 
 
 def run_uv(host: Host, args: Sequence[str | Path], scratch: Path, read: Sequence[Path], timeout: float) -> Finished:
-    shared = host.shared("python")
+    shared = store(host)
     shared.mkdir(parents=True, exist_ok=True)
     env = {"UV_CACHE_DIR": str(shared / "downloads"), "UV_NO_PROGRESS": "1", "UV_NO_WRAP": "1", "NO_COLOR": "1"}
     config = [] if "UV_CONFIG_FILE" in _variables() else ["--no-config"]

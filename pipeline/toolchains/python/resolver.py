@@ -84,7 +84,7 @@ class Resolver:
         }
         request = replace(request, requirements=frozenset(requirements), constraints=request.constraints | direct)
         key = digest(self.interpreter.version, {name: sorted(lines) for name, lines in asdict(request).items()})
-        file = self.host.shared("python") / "answers" / f"{key[:32]}.json"
+        file = registry.store(self.host) / "answers" / f"{key[:32]}.json"
         with folders.locked(file):
             answers = [Answer(**entry) for entry in recall(file)]
             if found := next((answer for answer in answers if self._holds(answer, lock)), None):
@@ -121,7 +121,7 @@ class Resolver:
         return not answer.dated or answer.start <= _stamp(self.when) <= answer.end
 
     def _ask(self, request: Request, lock: Lock, moment: datetime | None) -> Answer:
-        with folders.temporary(self.host.shared("python") / "work") as scratch:
+        with folders.temporary(registry.store(self.host) / "work") as scratch:
             args: list[str | Path] = ["pip", "compile", "requirements.in", "-o", "pylock.toml", "--no-header"]
             args += ["--python", self.interpreter.executable, "--no-python-downloads"]
             args += ["--exclude-newer", _stamp(moment)] if moment else []

@@ -20,7 +20,7 @@ _checked: dict[Path, frozenset[str]] = {}
 def install(host: Host, interpreter: Interpreter, pins: Iterable[str], timeout: float, as_of: str = "") -> Path:
     """The virtual environment that holds exactly these pins. `as_of` dates the tools that build a source package."""
     pins = sorted(pins)
-    venv = host.shared("python") / "envs" / digest(interpreter.executable, interpreter.version, pins)[:24]
+    venv = registry.store(host) / "envs" / digest(interpreter.executable, interpreter.version, pins)[:24]
     packages = interpreter.site_packages(venv)
     if venv in _checked and _checked[venv] == _names(packages):
         return venv
@@ -59,7 +59,7 @@ def _whole(venv: Path) -> bool:
 
 def _fill(host: Host, interpreter: Interpreter, venv: Path, pins: list[str], timeout: float, as_of: str) -> None:
     """In place, since scripts hold its path. The list of contents is written last, and so marks it as whole."""
-    shared = host.shared("python")
+    shared = registry.store(host)
     damaged = (venv / _CONTENTS).exists()
     folders.remove(venv)
     python = interpreter.make_venv(venv)
