@@ -69,7 +69,7 @@ def _layout(project: Path) -> list[str]:
 def can_build(project: Path) -> bool:
     if (project / "setup.py").is_file():
         return True
-    signs = {"pyproject.toml": rb"\[(project|build-system|tool\.poetry)\b", "setup.cfg": rb"\[metadata\]"}
+    signs = {"pyproject.toml": rb"(?m)^[\s\[]*(project|build-system|tool\.poetry)\b", "setup.cfg": rb"\[metadata\]"}
     return any(
         (project / name).is_file() and re.search(sign, (project / name).read_bytes()) for name, sign in signs.items()
     )
@@ -129,6 +129,7 @@ def _build(
     tree, venv = backend.site.tree, folder / "venv"
     backend.interpreter.make_venv(venv)
     before = {path: _hash(tree / path) for path in _files(tree)} if built else {}
+    times = {path: (tree / path).lstat().st_ctime_ns for path in before}
     results = {project: backend.call("install", project, venv, [tools(), packages]) for project in built}
     unmapped = [*plain, *(project for project, result in results.items() if not result.get("editable"))]
     paths = [tree / project / inner for project in unmapped for inner in ("src", "")]
@@ -138,7 +139,10 @@ def _build(
     for path in list(_files(tree)) if built else ():
         if path not in before and ".egg-info/" in path:
             folders.remove(tree / (path.partition(".egg-info/")[0] + ".egg-info"))
-        elif _hash(tree / path) != before.get(path, "-") and _is_plain_file(tree / path):
+        elif _is_plain_file(file := tree / path) and (file.stat().st_ctime_ns, _hash(file)) != (
+            times.get(path),
+            before.get(path),
+        ):
             generated.append(path)
     _copy(generated, tree, folder / "generated")
 

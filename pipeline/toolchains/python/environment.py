@@ -109,7 +109,15 @@ def _resolve_on(
         packages=tuple(pins),
         origin=origin,
         details={key: value for key, value in details.items() if value},
-        settings=settings.but(python=interpreter.runtime) if "/" in (settings.python or "") else settings,
+        settings=_portable(settings, interpreter),
+    )
+
+
+def _portable(settings: EnvironmentSettings, interpreter: Interpreter) -> EnvironmentSettings:
+    """The pins stand for the install commands from here on, so the record needs no index or login that those name."""
+    install = tuple(re.sub(r"\w+://\S+", "URL", line) for line in settings.install)
+    return settings.but(
+        install=install, python=interpreter.runtime if "/" in (settings.python or "") else settings.python
     )
 
 

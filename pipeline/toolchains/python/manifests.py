@@ -31,7 +31,7 @@ _SAMPLES = {
 }
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests|conftest)\.py$")
 _DECLARES = {
-    "pyproject.toml": re.compile(rb"^\s*(\[\s*(project|build-system|tool\.poetry)\s*[\].]|project\.name)", re.M),
+    "pyproject.toml": re.compile(rb"^[ \t\[]*(project|build-system|tool\.poetry)\s*([\].]|=\s*\{)", re.M),
     "setup.cfg": re.compile(rb"^\[(metadata|options)\]", re.M),
     "setup.py": re.compile(rb"\b(setuptools|distutils|skbuild)\b"),
 }
@@ -63,7 +63,7 @@ def upwards(folder: str) -> Iterator[str]:
 
 def find_root(tree: Tree, path: str) -> str | None:
     """The folder of the nearest project that holds `path`."""
-    folders = [folder for folder in upwards(posixpath.dirname(path)) if _SAMPLES.isdisjoint(folder.split("/"))]
+    folders = [folder for folder in upwards(posixpath.dirname(path)) if not _is_sample(tree, folder)]
     for folder in folders:
         if any(_declares(tree, folder, name) for name in MANIFESTS):
             return folder
@@ -72,6 +72,13 @@ def find_root(tree: Tree, path: str) -> str | None:
         if not inside_package and any(join(folder, name) in tree for name in _HINTS):
             return folder
     return "" if path.endswith(".py") or any(map(_TEST_FILE.search, tree.entries)) else None
+
+
+def _is_sample(tree: Tree, folder: str) -> bool:
+    """A project under a folder of tests or docs is their material, unless a workspace lists it."""
+    if _SAMPLES.isdisjoint(folder.split("/")):
+        return False
+    return join(folder, "pyproject.toml") not in tree or Manifest(tree, folder).workspace.root == folder
 
 
 def _declares(tree: Tree, folder: str, name: str) -> bool:

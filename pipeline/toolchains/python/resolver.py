@@ -19,7 +19,10 @@ from .interpreters import Interpreter
 from .locks import Lock
 
 _LOOK_AHEAD = timedelta(days=45)
-_UNDATED = re.compile(r"missing an upload date|has no publish time|no upload (date|time)")
+# uv's hint goes on with ", published at" where the index gives a date.
+_UNDATED = re.compile(
+    r"`([\w.-]+)` was filtered by `exclude-newer`.* is v\S+\. Consider|([\w.]+)-\d\S* is missing an upload date"
+)
 
 
 @dataclass(frozen=True)
@@ -91,14 +94,12 @@ class Resolver:
                 return found
             for moment in self._moments(lock):
                 try:
-                    answer = self._ask(request, lock, moment)
-                except registry.Refused as error:
-                    if moment != self.when:
-                        continue
-                    if not _UNDATED.search(error.log):
+                    answer = self._ask_despite_missing_dates(request, lock, moment)
+                except registry.Refused:
+                    if moment == self.when:
                         raise
-                    answer = self._ask(request, lock, None)
-                if moment is None and not self._all_locked(answer):
+                    continue
+                if moment is None and not self._all_locked(answer):  # the date must choose the rest
                     continue
                 answers.append(answer)
                 remember(file, [asdict(answer) for answer in answers])
@@ -120,11 +121,26 @@ class Resolver:
             return False
         return not answer.dated or answer.start <= _stamp(self.when) <= answer.end
 
-    def _ask(self, request: Request, lock: Lock, moment: datetime | None) -> Answer:
+    def _ask_despite_missing_dates(self, request: Request, lock: Lock, moment: datetime | None) -> Answer:
+        """A private index often gives no dates. The packages of one that does still keep to theirs."""
+        undated: set[str] = set()
+        while True:
+            try:
+                return self._ask(request, lock, moment, undated)
+            except registry.Refused as error:
+                names = {name_of(hinted or warned) for hinted, warned in _UNDATED.findall(error.log)}
+                if not moment or names <= undated:
+                    raise
+                undated |= names
+                if "pytest" in undated or len(undated) > 20:
+                    return self._ask(request, lock, None, set())
+
+    def _ask(self, request: Request, lock: Lock, moment: datetime | None, undated: set[str]) -> Answer:
         with folders.temporary(registry.store(self.host) / "work") as scratch:
             args: list[str | Path] = ["pip", "compile", "requirements.in", "-o", "pylock.toml", "--no-header"]
             args += ["--python", self.interpreter.executable, "--no-python-downloads"]
             args += ["--exclude-newer", _stamp(moment)] if moment else []
+            args += [f"--exclude-newer-package={name}=false" for name in sorted(undated)]
             (scratch / "requirements.in").write_text("\n".join(sorted(request.requirements)))
             lists = {"constraints": request.constraints, "overrides": request.overrides, "excludes": request.excluded}
             for option, lines in lists.items():
@@ -136,7 +152,7 @@ class Resolver:
             entries = "".join(f'[[packages]]\nname = "{name}"\nversion = "{version}"\n' for name, version in preferred)
             if entries:
                 (scratch / "pylock.toml").write_text(f'lock-version = "1.0"\ncreated-by = "mine-prs"\n{entries}')
-            finished = registry.run_uv(self.host, [*args, "--quiet"], scratch, self.interpreter.read, self.timeout)
+            finished = registry.run_uv(self.host, args, scratch, self.interpreter.read, self.timeout)
             if finished.code:
                 raise registry.failure(finished.log)
             packages = tomllib.loads((scratch / "pylock.toml").read_text()).get("packages", [])

@@ -225,12 +225,6 @@ def test_the_tree_cannot_run_code_as_python_starts(bench):
     assert bench.python("pass") == ""
 
 
-def test_a_test_dependency_that_cannot_be_had_is_left_out_and_named(bench):
-    environment = bench.resolve({"requirements-test.txt": "six\nidna==0.0.0.1\n"})
-    assert "six==1.17.0" in environment.packages
-    assert "without idna" in environment.origin
-
-
 def test_an_old_pytest_runs_every_subtest(bench):
     test = """
         import unittest
@@ -304,6 +298,12 @@ def test_a_private_index_without_dates_works_and_is_not_recorded(tmp_path, index
     assert environment.packages == ("ours==9.0", "pytest==9.0")
     assert "no dates" in environment.origin
     assert not any(word in environment.model_dump_json() for word in ("127.0.0.1", "dummy-password"))
+
+
+def test_a_test_dependency_that_cannot_be_had_is_left_out_and_named(tmp_path, index):
+    environment = Bench(tmp_path, None).resolve({"requirements-test.txt": "ours\ngone\n"})
+    assert "ours==9.0" in environment.packages
+    assert "without gone" in environment.origin
 
 
 def test_an_outage_is_an_error_and_never_a_smaller_environment(tmp_path, index):
