@@ -21,6 +21,7 @@ _FIRST = {
     "pyproject.toml": """[project]
 name = "tally"
 version = "1.0"
+description = "Amounts of money"
 requires-python = ">=3.9"
 
 [dependency-groups]

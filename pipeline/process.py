@@ -212,8 +212,6 @@ def supervise(
 
     With `talk`, its standard input and output are ours to use. `contained` says that its death ends its descendants.
     """
-    import psutil
-
     with tempfile.TemporaryFile() as log, ExitStack() as stack:
         if not contained:
             env = {**env, _MARK: secrets.token_hex(8)}
@@ -223,13 +221,24 @@ def supervise(
         try:
             yield Child(process, log, memory_mb)
         finally:
-            # Descendants go first: the process then reaps them, and is gone only once they are.
-            descendants = _family(process.pid)[1:] if process.poll() is None else []
-            for member in descendants:
-                with suppress(psutil.Error):
-                    member.kill()
-            if contained and descendants:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(5)
-            if not contained:
-                _kill_group(process)
+            _end(process, contained)
+
+
+def _end(process: subprocess.Popen[bytes], contained: bool) -> None:
+    """An orderly exit first: only a process that its parent has waited for has its CPU time counted."""
+    import psutil
+
+    if process.stdin:
+        with suppress(BrokenPipeError):
+            process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_WATCH_SECONDS)
+    if process.poll() is None:
+        for member in _family(process.pid)[1:]:
+            with suppress(psutil.Error):
+                member.kill()
+        if contained:  # it is gone only once its descendants are
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(5)
+    if not contained:
+        _kill_group(process)

@@ -160,6 +160,7 @@ def main() -> None:
                     sys.stderr.flush()
                 os._exit(0)
         emit("ended", os.waitpid(child, 0)[1])
+    os._exit(0)
 
 
 if __name__ == "__main__":
