@@ -155,6 +155,17 @@ def test_a_workspace_member_gets_its_sibling_from_the_tree_and_the_lock_from_abo
     assert bench.python("import app, calc, six; print(calc.VALUE, six.__version__)") == "1 1.15.0"
 
 
+def test_a_git_dependency_stays_at_its_locked_commit(bench, tmp_path):
+    bench.site = replace(bench.site, host=replace(bench.site.host, sandbox=Sandbox(None)))
+    other = Builder(tmp_path / "other")
+    locked = other.commit("One", {"pyproject.toml": flit("other"), "other.py": "VALUE = 1\n"})
+    other.commit("Two", {"other.py": "VALUE = 2\n"})
+    entry = lock(other="1.2") + f'source = {{ git = "{other.path.as_uri()}?branch=main#{locked}" }}\n'
+    pyproject = flit(more=f'dependencies = ["other @ git+{other.path.as_uri()}@main"]')
+    bench.resolve({**PACKAGE, "pyproject.toml": pyproject, "uv.lock": lock(**LOCKED) + entry})
+    assert bench.python("import other; print(other.VALUE)") == "1"
+
+
 def test_a_version_from_git_is_generated_again_for_every_trial(bench):
     pyproject = """
         build-system = { requires = ["setuptools", "setuptools_scm"], build-backend = "setuptools.build_meta" }
