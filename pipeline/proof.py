@@ -50,13 +50,15 @@ def unstable_ids(site: Site) -> re.Pattern[str]:
     return re.compile("|".join([*map(re.escape, literal), clock, address, temporary]))
 
 
-def repeat(run: Trial, tests: set[str], seen: Seen) -> list[set[str]]:
-    """For each further run of the tests, those that did as `seen` says."""
+def repeat(run: Trial, tests: set[str], seen: Seen, excused: set[str] | None = None) -> list[set[str]]:
+    """For each further run of the tests, those that did as `seen` says.
+
+    One that never does so alone may need its neighbours, and is tried among them; with `excused`, only those are.
+    """
     if not tests:
         return []
     rounds = [{test for test in tests if seen(report, test)} for report in (run.run(tests) for _ in range(RUNS - 1))]
-    # One that never does so alone may need its neighbours.
-    if lonely := tests.difference(*rounds):
+    if lonely := (tests if excused is None else tests & excused).difference(*rounds):
         for found in rounds:
             report = run.run()
             found.update(test for test in lonely if seen(report, test))
@@ -107,9 +109,13 @@ def prove(
         suspects = {test for test in passing - flaky if fails(before, test)}
         if blind:
             touched = suspects & before.having("failed")
-        failing = steady(run, suspects, fails) if suspects & touched else set()
-        if suspects & touched:
-            flaky |= suspects - failing
+        if not suspects & touched:
+            return Finding(_why_none_fails(after, touched, flaky, suspects), unread)
+        rounds = repeat(run, suspects, fails, excused=touched)
+        failing = suspects.intersection(*rounds)
+        # An old test that fails only after the new ones have is hurt by what they leave behind.
+        bystanders = (suspects - touched).difference(*rounds)
+        flaky |= suspects - failing - bystanders
 
     if failing & touched and (unconfirmed := failing - repeated):
         with trial(task, task.solution, suites, site) as run:
@@ -121,7 +127,7 @@ def prove(
     proof = Proof(
         suites=tuple(suites),
         fail_to_pass=tuple(fail_to_pass),
-        pass_to_pass=tuple(sorted(passing & before.having("passed") - flaky)),
+        pass_to_pass=tuple(sorted(passing & (before.having("passed") | bystanders) - flaky)),
         flaky=tuple(sorted(flaky)),
         failures={test: why_not_passed(before, test) for test in sorted(touched.intersection(fail_to_pass))[:50]},
         seconds=round(seconds, 1),

@@ -1,13 +1,13 @@
 """The table of toolchains, and which of them a file belongs to."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ..errors import Problem
 from ..git import Tree
 from . import python
 from .protocol import Toolchain
 
-TOOLCHAINS: tuple[Toolchain, ...] = (python,)
+TOOLCHAINS: Sequence[Toolchain] = [python]
 
 
 def named(name: str) -> Toolchain:

@@ -81,6 +81,11 @@ def _recorder(request: dict[str, Any], emit: Callable[..., None]) -> object:
             items[:] = [item for item in items if wanted(item.nodeid)]
             emit("collected", len(items))
 
+        def pytest_collection_finish(self) -> None:
+            # All that was loaded stays to the end, so the collector need never look at it.
+            gc.freeze()
+            gc.enable()
+
         def pytest_runtest_logstart(self, nodeid: str) -> None:
             module[0] = nodeid.partition("::")[0]
             emit("started", nodeid)
@@ -120,11 +125,15 @@ def _run(request: dict[str, Any], emit: Callable[..., None]) -> None:
 
 def _preload() -> None:
     """What fails here fails again in each run, and is reported from there."""
+    path = list(sys.path)
+    # The project's folders go last for now, so that no file planted there stands in for pytest.
+    sys.path.sort(key=lambda entry: not entry.endswith("site-packages") and not entry.startswith(sys.base_prefix))
     with contextlib.suppress(BaseException):
         for name in importlib.import_module("_pytest.config").default_plugins:
             importlib.import_module("_pytest." + name)
         for name in ("pytest", "unittest", "importlib.metadata"):
             importlib.import_module(name)
+    sys.path[:] = path
     gc.freeze()
 
 
@@ -134,9 +143,8 @@ def main() -> None:
     os.dup2(2, 1)
     if sys.path[0] == os.path.dirname(os.path.realpath(__file__)):
         del sys.path[0]
-    gc.disable()
+    gc.disable()  # until the tests are collected
     _preload()
-    gc.enable()
     # Tests patch these, and a test's own fork must not report.
     dumps, getpid = json.dumps, os.getpid
     speaker = getpid()
