@@ -1,10 +1,10 @@
 """Python projects, tested with pytest, which runs unittest suites too."""
 
-from .aims import aims, dependents
 from .environment import describe, find_root, lacks, resolve
-from .guard import guard, guards
-from .interface import interface
+from .new_names import interface
 from .runner import start
+from .runner_settings import guard, guards
+from .touched import aims, dependents
 
 __all__ = ["aims", "dependents", "describe", "find_root", "guard", "guards", "interface", "lacks", "resolve", "start"]
 
