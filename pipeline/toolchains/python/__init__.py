@@ -6,7 +6,21 @@ from .runner import start
 from .runner_settings import guard, guards
 from .touched import aims, dependents
 
-__all__ = ["aims", "dependents", "describe", "find_root", "guard", "guards", "interface", "lacks", "resolve", "start"]
+__all__ = [
+    "KEEP",
+    "NAME",
+    "SUFFIXES",
+    "aims",
+    "dependents",
+    "describe",
+    "find_root",
+    "guard",
+    "guards",
+    "interface",
+    "lacks",
+    "resolve",
+    "start",
+]
 
 NAME = "python"
 SUFFIXES: tuple[str, ...] = (".py", ".pyi", ".pyx")
