@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from .errors import StepError
-from .records import Drop, Proof, Suite, Task
+from .records import Drop, Proof, Suite, Task, encodable
 from .site import Site
 from .toolchains.protocol import Report
 from .trial import Trial, trial
@@ -104,7 +104,9 @@ def prove(
             flaky |= failing - steady(run, failing, fails)
             return Finding(_why_none_passes(after, touched, flaky, unread and not last_aim), unread)
 
-    with trial(task, "", suites, site) as run:
+    # A fix of an endless loop need not be waited for at length here: the full proof waits as long as a grade will.
+    patience = task.limits.test_timeout if in_full else min(task.limits.test_timeout, round(10 + 10 * seconds))
+    with trial(task.but(limits=task.limits.but(test_timeout=patience)), "", suites, site) as run:
         before = run.run()
         suspects = {test for test in passing - flaky if fails(before, test)}
         if blind:
@@ -129,7 +131,9 @@ def prove(
         fail_to_pass=tuple(fail_to_pass),
         pass_to_pass=tuple(sorted(passing & (before.having("passed") | bystanders) - flaky)),
         flaky=tuple(sorted(flaky)),
-        failures={test: why_not_passed(before, test) for test in sorted(touched.intersection(fail_to_pass))[:50]},
+        failures={
+            encodable(test): why_not_passed(before, test) for test in sorted(touched.intersection(fail_to_pass))[:50]
+        },
         seconds=round(seconds, 1),
     )
     return Finding(proof)
