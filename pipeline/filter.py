@@ -122,9 +122,11 @@ def _first_drop(checks: Sequence[Check], it: Screened, settings: FilterSettings)
 
 def _measure(it: Screened, repo: Repo) -> None:
     diff = repo.run("diff-tree", "-p", "-U0", "-M", it.pull.base, it.pull.merge, "--", *it.source_files)
+    # unidiff misreads headers that hold unusual file names, so it gets the hunks under a plain one.
+    hunks = (part.partition("\n@@ ")[2] for part in diff.decode(errors="replace").split("\ndiff --git "))
     lines = [
         line.line_type + "".join(line.value.split())
-        for file in PatchSet(diff.decode(errors="replace"))
+        for file in PatchSet("\n".join(f"--- a\n+++ b\n@@ {text}" for text in hunks if text))
         for hunk in file
         for line in hunk
         if line.is_added or line.is_removed
