@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from ..pipeline import folders
 from ..pipeline.errors import Problem
 from ..pipeline.git import Repo, object_format
-from ..pipeline.records import Flag, Proof, Record, Task
+from ..pipeline.records import Flag, Proof, Record, Task, encodable
 
 FORMAT = 1
 
@@ -64,7 +64,8 @@ def write(folder: Path, name: str, at: datetime, tasks: Sequence[FrozenTask], so
     manifest = Manifest(format=FORMAT, name=name, frozen_at=at, tasks=tuple(task.id for task in tasks))
     texts = {_MANIFEST: manifest.model_dump_json(indent=2) + "\n"}
     for it in tasks:
-        record = it.model_dump_json(indent=2, exclude={"prompt": True, "task": {"solution", "tests"}}) + "\n"
+        fields = it.model_dump(mode="json", exclude={"prompt": True, "task": {"solution", "tests"}})
+        record = encodable(json.dumps(fields, indent=2, ensure_ascii=False)) + "\n"  # the escapes are JSON's too
         parts = {
             "task.json": record,
             "prompt.md": it.prompt,

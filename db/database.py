@@ -11,6 +11,7 @@ from sqlmodel import Session, SQLModel, create_engine
 
 from ..pipeline import folders
 from ..pipeline.errors import Problem
+from ..pipeline.records import encodable
 from . import tables  # noqa: F401  (registers the tables)
 
 MIGRATIONS: tuple[Callable[[Connection], None], ...] = ()
@@ -25,6 +26,7 @@ class Database:
         url = URL.create("sqlite", database=str(path))
         self._engine = create_engine(url, connect_args={"timeout": 60, "check_same_thread": False})
         event.listen(self._engine, "connect", _configure)
+        event.listen(self._engine, "before_cursor_execute", _escape, retval=True, named=True)
         with self.reading() as session:
             current = self._format(session) == FORMAT
         if not current:
@@ -77,3 +79,14 @@ class Database:
 def _configure(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # we say BEGIN ourselves
     connection.execute("PRAGMA foreign_keys = ON")
+
+
+def _escape(statement: str, parameters: object, **_: object) -> tuple[str, object]:
+    """SQLite takes only UTF-8, while a file's name, a test's message or an argument may hold any bytes."""
+
+    def escaped(value: object) -> object:
+        if isinstance(value, list | tuple):
+            return type(value)(map(escaped, value))
+        return encodable(value) if isinstance(value, str) and not value.isascii() else value
+
+    return statement, escaped(parameters)

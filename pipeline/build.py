@@ -9,7 +9,7 @@ from . import toolchains
 from .errors import StepError
 from .git import Tree
 from .proof import prove
-from .records import Drop, Environment, Proof, Suite, Task
+from .records import Drop, Environment, Proof, Suite, Task, encodable
 from .settings import Settings
 from .site import Site
 from .split import layout_of, split
@@ -115,4 +115,4 @@ def prove_in_full(task: Task, first: Proof, site: Site) -> Proof | Drop:
         if (targets := toolchain.dependents(change, environment, site)) is not None
     ]
     # `failures` names the fail-to-pass tests that the pull request touched.
-    return prove(task, suites, site, first.failures.__contains__, in_full=True).result
+    return prove(task, suites, site, lambda test: encodable(test) in first.failures, in_full=True).result

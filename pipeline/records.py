@@ -13,6 +13,11 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(plain, sort_keys=True, default=str).encode()).hexdigest()
 
 
+def encodable(text: str) -> str:
+    """The text with an escape for each lone surrogate, which is how Python holds a byte that is not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def _inside(folder: str) -> str:
     if folder.startswith("/") or ".." in folder.split("/"):
         raise ValueError("it must be a folder inside the repository")

@@ -9,6 +9,7 @@ import git
 
 from ..errors import Problem
 from ..git import Repo, object_format
+from ..records import encodable
 
 _ADDRESS = re.compile(r"^(?:[a-z+]+://)?(?:[^/]*@)?([^/:]+)(?::\d+)?[:/]+(.+?)(?:\.git)?/*$")
 
@@ -60,7 +61,7 @@ class Clone:
     @property
     def key(self) -> str:
         """Two clones of one remote are one repository."""
-        return self.origin or str(self.git_dir)
+        return encodable(self.origin or str(self.git_dir))
 
     @property
     def name(self) -> str:
