@@ -45,8 +45,9 @@ def _judge(task: Task, proof: Proof, failures: dict[str, str], repo: Repo, host:
     defining = set(proof.fail_to_pass)
     with fresh_site(host, repo) as site, trial(task, task.solution, proof.suites, site) as run:
         tests = set(failures)
-        first = run.run(tests)
-        if not all(passes(first, test) for test in tests):
+        # A verdict that rests on old tests alone needs them to pass in the company in which they failed.
+        first = run.run(tests) if tests & defining else None
+        if first is None or not all(passes(first, test) for test in tests):
             first = run.run()
         sound = {test for test in tests if passes(first, test)}
         rounds = [] if sound & defining else [sound, *repeat(run, tests, passes)]
