@@ -14,6 +14,7 @@ Role = Literal["test", "source", "other"]
 
 _TEST_NAME = re.compile(
     r"(^|/)(test_[^/]*\.py|[^/]*_tests?\.py|tests\.py|conftest\.py|\.?pytest\.(ini|toml)|[^/]*\.(snap|ambr|golden))$"
+    r"|^test\.py$"  # inside a package it is a library, as werkzeug's is
 )
 _TEST_FOLDER = re.compile(
     r"(^|/)(tests|__tests__|__snapshots__|__fixtures__|__mocks__|test[-_]?data|src/test"
