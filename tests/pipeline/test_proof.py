@@ -5,7 +5,7 @@ from textwrap import dedent
 import psutil
 import pytest
 
-from tests.builder import CALC, Builder
+from tests.builder import CALC, FIX, TEST, Builder
 
 EVERY_OTHER_RUN = """
 import os, tempfile
@@ -236,3 +236,46 @@ def test_a_change_to_conftest_alone_finds_the_tests_that_use_it(cli, tmp_path):
     repo.squash(1, {"calc.py": CALC["calc.py"].replace("a - b", "a + b"), "tests/conftest.py": conftest.format(2)})
 
     assert cli.mine(repo)[1]["fail_to_pass"] == ["tests/test_pair.py::test_pair"]
+
+
+@pytest.mark.parametrize(
+    ("plugin", "options"),
+    [
+        ("pytest-randomly", "--randomly-seed=1"),
+        ("pytest-cov", "-p no:pytest_cov"),
+        ("pytest-cov", "--cov=calc --cov-fail-under=100"),
+    ],
+)
+def test_the_settings_may_name_the_plugins_that_a_trial_holds_back(cli, tmp_path, plugin, options):
+    settings = {"pytest.ini": f"[pytest]\naddopts = {options}\n", "requirements-dev.txt": f"pytest\n{plugin}\n"}
+    in_order = "import sys\nSEEN = []\n" + "".join(
+        f"def test_{n}(): SEEN.append({n}); assert len(SEEN) == {n + 1} and not sys.gettrace()\n" for n in range(6)
+    )
+    repo = Builder(tmp_path / "calc", CALC | settings | {"tests/test_add.py": in_order})
+    repo.squash(1, FIX | {"tests/test_add.py": in_order + TEST["tests/test_add.py"]})
+
+    it = cli.mine(repo)[1]
+    assert (it["status"], len(it["pass_to_pass"])) == ("pending", 6), it["detail"]
+
+
+def test_a_lone_test_py_at_the_top_holds_tests(cli, repo):
+    repo.squash(1, FIX | {"test.py": TEST["tests/test_add.py"], "pkg/test.py": "x = 1\n"})
+
+    it = cli.mine(repo)[1]
+    assert (it["test_files"], it["fail_to_pass"]) == (["test.py"], ["test.py::test_add"])
+
+
+def test_an_old_test_that_a_neighbour_breaks_on_this_host_does_not_fail_the_solution(cli, tmp_path):
+    pair = "import os\nSEEN = []\ndef test_a(): SEEN.append(os.getenv('HOST'))\ndef test_b(): assert 'new' not in SEEN"
+    repo = Builder(tmp_path / "calc", CALC | {"tests/test_pair.py": pair})
+    repo.squash(1, FIX | TEST)
+    (repo.path / "mine-prs.toml").write_text("[environment]\npass_variables = ['HOST']\n")
+    cli.env["HOST"] = "old"
+    cli.mine(repo)
+    cli("approve", "1")
+    cli("freeze", "v1")
+
+    cli.env["HOST"] = "new"
+    graded = cli.grade("1", cli.json("show", "1")[0]["solution"], "--trust-patch")
+    assert graded["verdict"] == "pass"
+    assert "test_b" in graded["detail"]

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
-import importlib.util
 import json
 import os
 import sys
@@ -57,9 +56,20 @@ def _recorder(request: dict[str, Any], emit: Callable[..., None]) -> object:
 
     class Recorder:
         @pytest.hookimpl(hookwrapper=True)
+        def pytest_load_initial_conftests(self, early_config: Any, args: list[str]) -> Iterator[None]:
+            if hasattr(early_config.known_args_namespace, "no_cov"):  # pytest-cov may be installed, yet turned off
+                early_config.known_args_namespace.no_cov = True
+                args.append("--no-cov")
+            yield
+
+        @pytest.hookimpl(hookwrapper=True)
         def pytest_cmdline_main(self, config: Any) -> Iterator[None]:
             if hasattr(config.option, "numprocesses"):  # xdist's workers would run out of our sight
                 config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
+            if hasattr(config.option, "randomly_seed"):  # it stays loaded, since the settings may name its options
+                config.option.randomly_reorganize = False
+                if not isinstance(config.option.randomly_seed, int):
+                    config.option.randomly_reset_seed = False
             yield
 
         @pytest.hookimpl(tryfirst=True)
@@ -115,9 +125,7 @@ def _run(request: dict[str, Any], emit: Callable[..., None]) -> None:
 
     sys.path.insert(0, os.getcwd())  # as `python -m pytest` does
     options = ["-q", "--tb=no", "--maxfail=0", "--continue-on-collection-errors", "--rootdir", os.getcwd()]
-    options += ["-p", "no:randomly", "-o", "cache_dir=" + os.path.join(os.environ["TMPDIR"], "pytest-cache")]
-    if importlib.util.find_spec("pytest_cov"):
-        options.append("--no-cov")
+    options += ["-o", "cache_dir=" + os.path.join(os.environ["TMPDIR"], "pytest-cache")]
     options += [f"--ignore={path}" for path in request["ignore"]]
     sys.argv[:] = [os.path.join(os.path.dirname(pytest.__file__), "__main__.py"), *options, *request["files"]]
     pytest.main(sys.argv[1:], plugins=[_recorder(request, emit)])
