@@ -50,24 +50,29 @@ def unstable_ids(site: Site) -> re.Pattern[str]:
     return re.compile("|".join([*map(re.escape, literal), clock, address, temporary]))
 
 
-def repeat(run: Trial, tests: set[str], seen: Seen, excused: set[str] | None = None) -> list[set[str]]:
-    """For each further run of the tests, those that did as `seen` says.
+def repeat(
+    run: Trial, tests: set[str], seen: Seen, *, excused: set[str] | None = None, in_full: bool = False
+) -> list[set[str]]:
+    """For each further run of the tests, those that did as `seen` says. `in_full` runs all, under other hash seeds.
 
-    One that never does so alone may need its neighbours, and is tried among them; with `excused`, only those are.
+    One that never does so again may need its neighbours or a clean tree, and gets them; with `excused`, only those do.
     """
     if not tests:
         return []
-    rounds = [{test for test in tests if seen(report, test)} for report in (run.run(tests) for _ in range(RUNS - 1))]
+    seeds = [number if in_full else 0 for number in range(1, RUNS)]
+    reports = (run.run(None if in_full else tests, seed=seed) for seed in seeds)
+    rounds = [{test for test in tests if seen(report, test)} for report in reports]
     if lonely := (tests if excused is None else tests & excused).difference(*rounds):
-        for found in rounds:
-            report = run.run()
+        for found, seed in zip(rounds, seeds, strict=True):
+            run.restart()
+            report = run.run(seed=seed)
             found.update(test for test in lonely if seen(report, test))
     return rounds
 
 
-def steady(run: Trial, tests: set[str], seen: Seen) -> set[str]:
+def steady(run: Trial, tests: set[str], seen: Seen, in_full: bool = False) -> set[str]:
     """Those of the tests that do again, on every further run, what they did on the first."""
-    return tests.intersection(*repeat(run, tests, seen))
+    return tests.intersection(*repeat(run, tests, seen, in_full=in_full))
 
 
 def prove(
@@ -90,13 +95,8 @@ def prove(
         unread = any(path not in after.readers for path in watch)
         touched = {test for test in ids if is_touched(test)}.union(*after.readers.values()) & ids
         passing = after.having("passed") & ids
-        if in_full:
-            repeated = set(passing)
-            confirmed = passing.intersection(*(run.run(seed=seed).having("passed") for seed in range(1, RUNS)))
-        else:
-            repeated = {test for test in passing if is_touched(test)}
-            confirmed = steady(run, repeated, passes)
-        flaky = repeated - confirmed
+        repeated = {test for test in passing if in_full or is_touched(test)}
+        flaky = repeated - steady(run, repeated, passes, in_full)
         # A file that only a subprocess opens shows no reader: then any test may be its reader.
         blind = unread and last_aim and not touched
         if not touched & passing - flaky and not blind:

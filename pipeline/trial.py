@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from . import toolchains
@@ -13,13 +12,26 @@ from .split import layout_of
 from .toolchains.protocol import Report, Runner
 
 
-@dataclass(frozen=True)
 class Trial:
-    runners: Sequence[tuple[Suite, Runner]]
+    def __init__(self, task: Task, tree: str, suites: Sequence[Suite], site: Site, stack: ExitStack) -> None:
+        self._task, self._tree, self._suites, self._site, self._stack = task, tree, suites, site, stack
+        self._runners: list[tuple[Suite, Runner]] = []
+        self.restart()
+
+    def restart(self) -> None:
+        """Undo all that earlier runs left behind."""
+        self._stack.close()
+        place(self._site, self._tree)
+        self._runners = []
+        for suite in self._suites:
+            started = toolchains.named(suite.environment.toolchain).start(
+                suite.environment, self._site, self._task.limits
+            )
+            self._runners.append((suite, self._stack.enter_context(started)))
 
     def run(self, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0) -> Report:
         whole = Report()
-        for suite, runner in self.runners:
+        for suite, runner in self._runners:
             part = runner.run(suite.targets, only=only, watch=watch, seed=seed)
             for test, outcome in part.outcomes.items():
                 if whole.outcomes.get(test, "passed") == "passed":
@@ -79,12 +91,5 @@ def place(site: Site, tree: str) -> None:
 
 @contextmanager
 def trial(task: Task, patch: str | bytes, suites: Sequence[Suite], site: Site) -> Iterator[Trial]:
-    place(site, tree_under_test(site.repo, task, patch))
     with ExitStack() as stack:
-        yield Trial(
-            [
-                (suite, stack.enter_context(toolchains.named(it.toolchain).start(it, site, task.limits)))
-                for suite in suites
-                for it in [suite.environment]
-            ]
-        )
+        yield Trial(task, tree_under_test(site.repo, task, patch), suites, site, stack)

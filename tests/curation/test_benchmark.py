@@ -177,3 +177,14 @@ def test_freezing_refuses_a_task_that_does_not_hold_among_all_the_tests(cli, rep
     done = cli("freeze", "v1")
 
     assert "Refused calc-1 (vacuous)" in done.stderr and "1 task" in done.stderr
+
+
+def test_a_unittest_file_that_pytest_would_not_find_is_required_too(cli, repo):
+    legacy = "import calc, unittest\nclass T(unittest.TestCase):\n    def test_it(self): assert calc.double(1) == 2\n"
+    repo.commit("Legacy", {"app/tests.py": legacy})
+    repo.squash(1, FIX | TEST)
+    cli.mine(repo)
+    cli("approve", "1")
+    cli("freeze", "v1")
+
+    assert "app/tests.py::T::test_it" in cli.json("show", "1")[0]["pass_to_pass"]

@@ -88,6 +88,7 @@ CASES = {
         "SEEN = []\ndef test_first(): SEEN.append(1)\ndef test_new(): assert SEEN and m.f() == 2",
         "SEEN = []\ndef test_first(): SEEN.append(1)",
     ),
+    "needs_clean_tree": ("import os\ndef test_new(): os.mkdir('out'); assert m.f() == 2", None),
     "hash_seed": (
         """
         @pytest.mark.parametrize("word", "abcdefghijklmnop")
@@ -184,6 +185,7 @@ def test_a_pull_request_that_proves_nothing_is_dropped(mined, case, reason):
         ("lifted_xfail", ["test_old"], []),
         ("new_case", ["test_p[2]"], ["test_p[0]"]),
         ("needs_neighbour", ["test_new"], ["test_first"]),
+        ("needs_clean_tree", ["test_new"], []),
         ("hangs", ["test_new"], ["test_after"]),
         ("crashes", ["test_new"], ["test_after"]),
         ("eats", ["test_new"], []),

@@ -9,9 +9,11 @@ from ...records import Environment
 from ...site import Site
 from ..protocol import Aim, Change
 from . import syntax
+from .manifests import find_root
 from .runner import WHOLE_SUITE
 
 _TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_tests?)\.py$")
+_SETTINGS_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini")
 _DATA_FOLDER = re.compile(r"(^|/)(data|testdata|test_data|fixtures|cases|resources|samples|snapshots)/")
 _HAS_TESTS = re.compile(rb"^\s*(async\s+)?def test|^class \w*Test|^class .*Test\w*\)", re.MULTILINE)
 # These run for every test of their class or file, though no test names them.
@@ -150,4 +152,17 @@ def aims(change: Change) -> Iterator[Aim]:
 
 def dependents(change: Change, environment: Environment, site: Site) -> tuple[str, ...] | None:
     """The project's whole suite: Python can import anything at run time, so nothing less is sure."""
-    return (WHOLE_SUITE, *_Edits(change).modules)
+    return (WHOLE_SUITE, *sorted({*_Edits(change).modules, *_unittest_modules(change)}))
+
+
+def _unittest_modules(change: Change) -> list[str]:
+    """Files that `python -m unittest` finds and pytest does not, unless the project tells pytest where to look."""
+    tree, root = change.merged, change.root
+    settings = tree.read_all(posixpath.join(root, name) for name in _SETTINGS_FILES).values()
+    if any(re.search(rb"(?m)^\s*(python_files|testpaths)\s*[=:]", text) for text in settings):
+        return []
+    named = (path for path in tree.entries if re.search(r"(^|/)test(?!_)[^/]*\.py$", path))
+    found = tree.read_all(path for path in named if find_root(tree, path) == root and not _DATA_FOLDER.search(path))
+    return [
+        path for path, source in found.items() if b"TestCase" in source and re.search(rb"def test\w*\(self", source)
+    ]
