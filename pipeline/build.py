@@ -101,7 +101,8 @@ def prove_touched(task: Task, site: Site) -> Proof | Drop:
             last_aim=at == len(rounds),
         )
         result = finding.result
-        if not finding.unread:
+        doubtful = not finding.settled and any(aim.partial for aim in aims)
+        if isinstance(result, Proof) or not (finding.unread or doubtful):
             break
     return result
 

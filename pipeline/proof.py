@@ -26,6 +26,8 @@ class Finding:
     result: Proof | Drop
     unread: bool = False
     """A changed data file was read by none of the tests that ran."""
+    settled: bool = False
+    """Every test that it touched passed, every time, with the solution."""
 
 
 def passes(report: Report, test: str) -> bool:
@@ -112,7 +114,8 @@ def prove(
         if blind:
             touched = suspects & before.having("failed")
         if not suspects & touched:
-            return Finding(_why_none_fails(after, touched, flaky, suspects), unread)
+            settled = not touched & (after.having("failed") | flaky)
+            return Finding(_why_none_fails(after, touched, flaky, suspects), unread, settled)
         rounds = repeat(run, suspects, fails, excused=touched)
         failing = suspects.intersection(*rounds)
         # An old test that fails only after the new ones have is hurt by what they leave behind.

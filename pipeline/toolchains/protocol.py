@@ -64,6 +64,8 @@ class Aim:
     """Whether the test of this id is new or changed."""
     watch: tuple[str, ...] = ()
     """Changed data files. A test that reads one counts as touched; while one stays unread, the next aim is tried."""
+    partial: bool = False
+    """It takes tests away from their neighbours. If they don't hold so, the next aim is tried."""
 
 
 class Runner(Protocol):

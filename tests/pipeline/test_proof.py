@@ -281,3 +281,22 @@ def test_an_old_test_that_a_neighbour_breaks_on_this_host_does_not_fail_the_solu
     graded = cli.grade("1", cli.json("show", "1")[0]["solution"], "--trust-patch")
     assert graded["verdict"] == "pass"
     assert "test_b" in graded["detail"]
+
+
+def test_of_a_long_file_only_the_touched_tests_run_unless_they_need_their_neighbours(cli, tmp_path):
+    old = "import calc, other\nSEEN = []\ndef test_old(): SEEN.append(1)\n" + "\n" * 200
+    repo = Builder(tmp_path / "calc", CALC | {"other.py": "X = 1\n", "tests/test_long.py": old})
+    alone = old + "def test_alone(): assert calc.add(1, 2) == 3\n"
+    repo.squash(1, {"calc.py": CALC["calc.py"].replace("a - b", "a + b"), "tests/test_long.py": alone})
+    repo.squash(
+        2,
+        {
+            "other.py": "X = 2\n",
+            "tests/test_long.py": alone + "def test_b(): assert len(SEEN) < other.X < 3 * len(SEEN)\n",
+        },
+    )
+
+    found = cli.mine(repo)
+
+    assert (found[1]["fail_to_pass"], found[1]["pass_to_pass"]) == (["tests/test_long.py::test_alone"], [])
+    assert found[2]["fail_to_pass"] == ["tests/test_long.py::test_b"]

@@ -33,7 +33,7 @@ def _recorder(request: dict[str, Any], emit: Callable[..., None]) -> object:
     only = None if request["only"] is None else set(request["only"])
     prefixes = tuple(request["prefixes"])
     done = set(request["done"])
-    names = None if only is None else {test.partition("[")[0].rpartition("::")[2] for test in only}
+    nodes = set(prefixes) if only is None else {test.partition("[")[0] for test in only}
     watched = {os.path.realpath(path): path for path in request["watch"]}
     basenames = {os.path.basename(path) for path in watched}
     module = [""]
@@ -73,9 +73,11 @@ def _recorder(request: dict[str, Any], emit: Callable[..., None]) -> object:
             yield
 
         @pytest.hookimpl(tryfirst=True)
-        def pytest_pycollect_makeitem(self, name: str, obj: object) -> list[object] | None:
-            unwanted = names is not None and name not in names and name.startswith("test")
-            return [] if unwanted and not isinstance(obj, type) else None
+        def pytest_pycollect_makeitem(self, collector: Any, name: str, obj: object) -> list[object] | None:
+            if not nodes or not name.startswith("test") or isinstance(obj, type):
+                return None
+            parts = [*collector.nodeid.split("::"), name]
+            return None if any("::".join(parts[: at + 1]) in nodes for at in range(len(parts))) else []
 
         def pytest_collectstart(self, collector: Any) -> None:
             if isinstance(collector, pytest.File):

@@ -13,6 +13,7 @@ from .manifests import find_root
 from .runner import WHOLE_SUITE
 
 _TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_tests?)\.py$")
+_SHORT_FILE_LINES = 150
 _SETTINGS_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini")
 _DATA_FOLDER = re.compile(r"(^|/)(data|testdata|test_data|fixtures|cases|resources|samples|snapshots)/")
 _HAS_TESTS = re.compile(rb"^\s*(async\s+)?def test|^class \w*Test|^class .*Test\w*\)", re.MULTILINE)
@@ -91,6 +92,17 @@ class _Edits:
             borrowed |= names if visible else set()
         return set(syntax.definitions(source)), _spread(source, self._own.get(path, set()), borrowed)
 
+    def narrowed(self, path: str) -> list[str]:
+        """The touched tests of a long file. A short one is run whole, as is one whose tests can't be told by name."""
+        source = self.sources.get(path) or self._change.merged.read(path)
+        found, changed = syntax.definitions(source), self.in_file(path)[1]
+        bases = {word for it in found.values() if it.kind == "class" for word in it.words - {it.name}}
+        unclear = any(found[key].kind == "statement" or found[key].owner in bases for key in changed)
+        if source.count(b"\n") < _SHORT_FILE_LINES or unclear:
+            return [path]
+        tests = [key for key in changed if found[key].kind == "class" or found[key].name.startswith("test")]
+        return [f"{path}::{key.replace('.', '::')}" for key in tests]
+
     def touched(self, test: str) -> bool:
         path, _, rest = test.partition("::")
         key = rest.partition("[")[0].replace("::", ".")
@@ -129,25 +141,25 @@ def aims(change: Change) -> Iterator[Aim]:
         if path in change.merged and path not in modules and not path.endswith(("conftest.py", "__init__.py"))
         if not path.endswith(".py") or not users
     )
-    if not data:
-        if modules:
-            yield Aim(tuple(modules), edits.touched)
-        return
-    tests, files = _naming(change, map(_stem, data))
-    # A snapshot is named after its test file.
-    snapshots = {f"{name}.py" for path in data for name in (_stem(path), *path.split("/")[:-1])}
-    owners = [
-        path for path in change.merged.entries if posixpath.basename(path) in snapshots and _TEST_FILE.search(path)
-    ]
-    owners = [path for path in owners if path.startswith(change.root)]
-    whole = {*modules, *(path for path in owners if path not in files)}
-    guesses = [{*whole, *(test for test in tests if test.partition("::")[0] not in whole)}, {*whole, *files}]
-    if any(not path.endswith(".py") or _DATA_FOLDER.search(path) for path in data) or not modules:
-        guesses.append({*whole, *files, *_naming(change, (path.split("/")[-2] for path in data if "/" in path))[1]})
-        guesses.append({*modules, WHOLE_SUITE})
+    narrow = {target for path in modules for target in edits.narrowed(path)}
+    guesses = [narrow, set(modules)]
+    if data:
+        tests, files = _naming(change, map(_stem, data))
+        # A snapshot is named after its test file.
+        stems = {f"{name}.py" for path in data for name in (_stem(path), *path.split("/")[:-1])}
+        named = (
+            path for path in change.merged.entries if posixpath.basename(path) in stems and _TEST_FILE.search(path)
+        )
+        owners = {path for path in named if path.startswith(change.root)}
+        guesses = [{*narrow, *tests, *owners.difference(files)}, {*modules, *files, *owners}]
+        if any(not path.endswith(".py") or _DATA_FOLDER.search(path) for path in data) or not modules:
+            folders = (path.split("/")[-2] for path in data if "/" in path)
+            guesses += [{*guesses[-1], *_naming(change, folders)[1]}, {*modules, WHOLE_SUITE}]
     for at, targets in enumerate(guesses):
         if targets and targets not in guesses[:at]:
-            yield Aim(tuple(sorted(targets)), edits.touched, data)
+            yield Aim(
+                tuple(sorted(targets)), edits.touched, data, partial=at == 0 and any("::" in it for it in targets)
+            )
 
 
 def dependents(change: Change, environment: Environment, site: Site) -> tuple[str, ...] | None:
