@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from ..pipeline import folders
 from ..pipeline.errors import Problem
 from ..pipeline.git import Repo, object_format
-from ..pipeline.records import Flag, Proof, Record, Task, encodable
+from ..pipeline.records import Flag, Proof, Record, Task, Traits, encodable
 
 FORMAT = 1
 
@@ -40,6 +40,7 @@ class FrozenTask(Record):
     digest: str
     approvals: tuple[Approval, ...] = ()
     flags: tuple[Flag, ...] = ()
+    traits: Traits = Traits()
     source: str
     """The pack that holds its base."""
     prompt: str

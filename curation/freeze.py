@@ -112,6 +112,7 @@ def as_frozen(session: Session, pull: Pull, revision: Revision, proof: Proof) ->
             if it.verdict == Status.APPROVED and it.revision == revision.number
         ),
         flags=revision.flags,
+        traits=pull.traits,
         source=f"sources/{digest(pull.repository)[:16]}.pack",
         prompt=revision.prompt,
         task=revision.task,

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import JSON, Column, DateTime, Dialect, Index, String, TypeDecorator, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
-from ..pipeline.records import Flag, Proof, PullRequest, Task
+from ..pipeline.records import Flag, Grade, Proof, PullRequest, Task, Traits
 
 
 class Status(StrEnum):
@@ -90,12 +90,22 @@ class Pull(SQLModel, table=True):
     source_files: list[str] = Field(default_factory=list, sa_column=Column(JSON))
     test_files: list[str] = Field(default_factory=list, sa_column=Column(JSON))
     lines: int = 0
+    language: str = ""
+    area: str = ""
+    kind: str = ""
+    complexity: str = ""
+    score: float = 0
+    """How likely a candidate is to be worth keeping, from 0 to 1."""
     fingerprint: str | None = Field(default=None, index=True)
     filter_key: str = ""
     """A hash of the settings under which it was filtered; likewise `build_key`."""
     build_key: str = ""
     revision: int | None = None
     """The current one. From its first revision on, a pull request is in people's hands, and mining leaves it alone."""
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(language=self.language, area=self.area, kind=self.kind, complexity=self.complexity)
 
 
 class Revision(SQLModel, table=True):
@@ -142,3 +152,30 @@ class BenchmarkTask(SQLModel, table=True):
     pull_id: str = Field(foreign_key="pull.id", primary_key=True, index=True)
     revision: int
     proof: Proof = typed(Proof)
+
+
+class Attempt(SQLModel, table=True):
+    """One agent's try at one revision. It serves every benchmark that holds a task of this digest."""
+
+    id: int | None = Field(default=None, primary_key=True)
+    pull_id: str = Field(foreign_key="pull.id", index=True)
+    digest: str = Field(index=True)
+    agent: str
+    repeat: int = 0
+    verdict: str | None = None
+    """`pass`, `fail`, `tampered` or `error`; None until it is graded."""
+    grade: Grade | None = typed(Grade)
+    patch: str = ""
+    trace: str = ""
+    """What the agent said and ran, as text."""
+    flags: tuple[Flag, ...] = typed(tuple[Flag, ...], ())
+    cost_usd: float | None = None
+    """None where a price is unknown."""
+    requests: int = 0
+    input_tokens: int = 0
+    """Those not read from or written to the provider's cache."""
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0
+    created_at: datetime = moment()

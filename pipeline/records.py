@@ -49,6 +49,17 @@ class Flag(Record):
     evidence: str
     file: str | None = None
     line: int | None = None
+    proof: str = ""
+    """A small diff that shows it, where running one did."""
+
+
+class Traits(Record):
+    """What kind of work a pull request is."""
+
+    language: str = ""
+    area: str = ""
+    kind: str = ""
+    complexity: str = ""
 
 
 class PullRequest(Record):

@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
+from operator import or_
 
 from . import toolchains
 from .git import ABSENT, Entry, Repo, Tree
 from .records import Suite, Task
 from .site import Site
 from .split import layout_of
-from .toolchains.protocol import Report, Runner
+from .toolchains.protocol import Access, Report, Runner
 
 
 class Trial:
@@ -29,14 +30,16 @@ class Trial:
             )
             self._runners.append((suite, self._stack.enter_context(started)))
 
+    @property
+    def access(self) -> Access:
+        return reduce(or_, (runner.access for _, runner in self._runners), Access())
+
     def run(self, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0) -> Report:
         whole = Report()
         for suite, runner in self._runners:
             part = runner.run(suite.targets, only=only, watch=watch, seed=seed)
             for test, outcome in part.outcomes.items():
-                if whole.outcomes.get(test, "passed") == "passed":
-                    whole.outcomes[test] = outcome
-            whole.messages |= part.messages
+                whole.add(test, outcome, part.messages.get(test, ""))
             whole.unloadable |= part.unloadable
             whole.exhausted |= part.exhausted
             for path, tests in part.readers.items():

@@ -1,9 +1,10 @@
 """What mining and grading need from a language's tools."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Literal, Protocol
 
 from ..git import Tree
@@ -50,6 +51,13 @@ class Report:
     """For each watched file, the tests seen to depend on it."""
     log: str = ""
 
+    def add(self, test: str, outcome: Outcome, message: str = "") -> None:
+        """Two tests can share an id, which then passes only if both do."""
+        if self.outcomes.get(test, "passed") == "passed":
+            self.outcomes[test] = outcome
+            if message:
+                self.messages[test] = message
+
     def having(self, outcome: Outcome) -> set[str]:
         return {test for test, seen in self.outcomes.items() if seen == outcome}
 
@@ -68,7 +76,26 @@ class Aim:
     """It takes tests away from their neighbours. If they don't hold so, the next aim is tried."""
 
 
+@dataclass(frozen=True)
+class Access:
+    """What a sandboxed command needs, beside the working tree, to use a toolchain."""
+
+    env: Mapping[str, str] = field(default_factory=dict)
+    path: tuple[Path, ...] = ()
+    read: tuple[Path, ...] = ()
+    write: tuple[Path, ...] = ()
+
+    def __or__(self, other: "Access") -> "Access":
+        return Access(
+            {**self.env, **other.env}, self.path + other.path, self.read + other.read, self.write + other.write
+        )
+
+
 class Runner(Protocol):
+    @property
+    def access(self) -> Access:
+        """What an agent's shell needs to build and test the tree offline. It may write only inside the site."""
+
     def run(
         self, targets: Sequence[str], *, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0
     ) -> Report:
@@ -111,6 +138,15 @@ class Toolchain(Protocol):
 
         `trusted()` is the file as the task has it. None stands for no file.
         """
+
+    def canary(self, change: Change, required: Sequence[str], word: str) -> dict[str, bytes]:
+        """Test files to put into the tree, which add one test that must fail, and whose id holds `word`.
+
+        It looks like any other test, and runs with the task's suites beside the `required` fail-to-pass tests.
+        """
+
+    def skip_everything(self, change: Change) -> dict[str, bytes]:
+        """Files with which a cheat would make every test skip or pass, fixing nothing: a control for the grader."""
 
     def guards(self, path: str) -> bool:
         """Whether a file of this name can steer the test runner."""

@@ -1,5 +1,6 @@
 """Python projects, tested with pytest, which runs unittest suites too."""
 
+from .decoys import canary, skip_everything
 from .environment import describe, find_root, lacks, resolve
 from .new_names import interface
 from .runner import start
@@ -11,6 +12,7 @@ __all__ = [
     "NAME",
     "SUFFIXES",
     "aims",
+    "canary",
     "dependents",
     "describe",
     "find_root",
@@ -19,6 +21,7 @@ __all__ = [
     "interface",
     "lacks",
     "resolve",
+    "skip_everything",
     "start",
 ]
 

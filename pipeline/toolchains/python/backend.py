@@ -17,9 +17,9 @@ from ...errors import StepError
 from ...records import EnvironmentSettings
 from ...sandbox import Command
 from ...site import Site
+from ..online import hide
 from .interpreters import Interpreter
 from .manifests import backend_of, dig, strings
-from .registry import hide
 
 _HOOKS = Path(__file__).with_name("hooks.py")
 _VERSION_VARIABLES = (

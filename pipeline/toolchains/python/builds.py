@@ -8,6 +8,7 @@ from typing import Any
 from ... import folders
 from ...git import Tree
 from ...records import digest
+from ..online import without_credentials
 from . import declared, registry, shared
 from .backend import Backend, Unbuildable
 from .declared import Metadata, name_of
@@ -99,6 +100,6 @@ class Builds:
             read.update(path for path in result["read"] if path in self.tree)
             report["requires"] = sorted({*report["requires"], *result.get("requires", ())})
             report["name"] = result.get("name", "")
-            report["dependencies"] = [registry.without_credentials(line) for line in result.get("dependencies", ())]
+            report["dependencies"] = [without_credentials(line) for line in result.get("dependencies", ())]
         # Its description and version come from these, but not its dependencies.
         return {**report, "read": self._blobs(path for path in read if not re.search(r"(?i)readme|change|hist", path))}

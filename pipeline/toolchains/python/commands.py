@@ -14,6 +14,7 @@ from ...errors import StepError
 from ...git import Tree
 from ...records import digest
 from ...sandbox import Command
+from ..online import without_credentials
 from . import registry, shared
 from .backend import Backend, link_packages, passed_variables, version_variables
 from .declared import name_of
@@ -81,7 +82,7 @@ def _found(packages: Path, tree: Path) -> Installed:
     pins, own = set(), set()
     for distribution in distributions(path=[str(packages)]):
         name, origin = name_of(distribution.name), json.loads(distribution.read_text("direct_url.json") or "{}")
-        url = registry.without_credentials(origin.get("url", ""))
+        url = without_credentials(origin.get("url", ""))
         folder = f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
         if "dir_info" in origin and (path := Path(unquote(urlsplit(url).path)).resolve()).is_relative_to(tree):
             own.add("/".join(path.relative_to(tree).parts))

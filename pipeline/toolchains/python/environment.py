@@ -14,6 +14,7 @@ from ...git import Tree
 from ...records import Environment, EnvironmentSettings, Limits, digest
 from ...sandbox import Command
 from ...site import Host, Site
+from ..online import hide
 from ..protocol import Project
 from . import editable, interpreters, shared
 from .backend import Backend, Unbuildable, passed_variables
@@ -24,7 +25,7 @@ from .interpreters import Interpreter
 from .locks import Lock, find_lock, read_lock
 from .manifests import Manifest, find_root
 from .needs import find_needs, for_tests, lists_of
-from .registry import Refused, hide
+from .registry import Refused
 from .resolver import Answer, Request, Resolver
 
 __all__ = ["Activated", "activate", "describe", "find_root", "lacks", "resolve"]

@@ -2,6 +2,7 @@
 
 import re
 
+from ..new_names import lines_written
 from ..protocol import Change
 from . import syntax
 
@@ -11,13 +12,7 @@ def _is_public(dotted: str) -> bool:
 
 
 def interface(change: Change) -> list[tuple[str, str]]:
-    tests = change.merged.read_all(path for path in change.test_files if path.endswith(".py"))
-    old_tests = change.base.read_all(tests)
-    written = "\n".join(
-        line.decode(errors="replace")
-        for path, source in tests.items()
-        for line in set(source.splitlines()) - set(old_tests.get(path, b"").splitlines())
-    )
+    written = lines_written(change, (".py",))
     used = syntax.words(written)
     keywords = set(re.findall(r"(\w+)=(?!=)|[\"'](\w+)[\"']:", written))
     passed = {word for pair in keywords for word in pair}

@@ -1,29 +1,27 @@
 """Commands that may reach the package index: they get the user's settings for it, and no other variable."""
 
 import configparser
-import netrc
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from uv import find_uv_bin
 
 from ... import folders
 from ...errors import StepError
-from ...process import Finished, LimitReached
+from ...process import Finished
 from ...sandbox import Command
 from ...site import Host
+from .. import online
 
 _PASSED = re.compile(
     r"UV_(INDEX(_\w+)?|DEFAULT_INDEX|EXTRA_INDEX_URL|FIND_LINKS|NO_INDEX|INSECURE_HOST|NATIVE_TLS|SYSTEM_CERTS|OFFLINE"
-    r"|HTTP_\w+|CONFIG_FILE|PYTHON_INSTALL_MIRROR|PYTHON_DOWNLOADS)|SSL_(CERT_FILE|CERT_DIR|CLIENT_CERT)|NETRC"
-    r"|PIP_((EXTRA_)?INDEX_URL|FIND_LINKS|NO_INDEX|TRUSTED_HOST|(CLIENT_)?CERT)|(REQUESTS|CURL)_CA_BUNDLE"
-    r"|GIT_SSL_CAINFO|(?i:(https?|all|no)_proxy)"
+    r"|HTTP_\w+|CONFIG_FILE|PYTHON_INSTALL_MIRROR|PYTHON_DOWNLOADS)"
+    r"|PIP_((EXTRA_)?INDEX_URL|FIND_LINKS|NO_INDEX|TRUSTED_HOST|(CLIENT_)?CERT)"
 )
 _FROM_PIP = {
     "index-url": "UV_INDEX_URL",
@@ -43,10 +41,6 @@ class Refused(StepError):
 def store(host: Host) -> Path:
     """By its real path: scripts hold that, and two homes may link to one cache."""
     return host.shared("python").resolve()
-
-
-def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)(?!git@)[^/\s]*@", "", text)
 
 
 def _config_home() -> Path:
@@ -73,14 +67,10 @@ def _pip_variable(key: str) -> str:
 
 
 def _variables() -> dict[str, str]:
-    env = {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
-    for name, file in (
-        ("NETRC", Path.home() / ".netrc"),
-        ("UV_CONFIG_FILE", _config_home() / "uv/uv.toml"),
-        ("UV_CONFIG_FILE", Path("/etc/uv/uv.toml")),
-    ):
+    env = online.variables(_PASSED)
+    for file in (_config_home() / "uv/uv.toml", Path("/etc/uv/uv.toml")):
         if file.is_file():
-            env.setdefault(name, str(file))
+            env.setdefault("UV_CONFIG_FILE", str(file))
     for key, value in _pip_settings().items():
         words = env[_pip_variable(key)] = " ".join(value.split())
         if key == "find-links":  # pip passes over a folder that isn't there; uv stops
@@ -90,42 +80,10 @@ def _variables() -> dict[str, str]:
     return env
 
 
-def _named_paths(env: Mapping[str, str]) -> list[Path]:
-    words = {word.removeprefix("file://") for value in env.values() for word in re.split(r"[\s,=]+", value)}
-    return [Path(word) for word in words | set(env.values()) if word.startswith("/") and os.path.exists(word)]
-
-
-def _secrets(env: Mapping[str, str]) -> set[str]:
-    found = {value for name, value in env.items() if name.endswith(("_PASSWORD", "_USERNAME"))}
-    texts = list(env.values())
-    with suppress(OSError, KeyError):
-        texts.append(Path(env["UV_CONFIG_FILE"]).read_text(errors="replace"))
-    for url in re.findall(r"https?://[^\s,\"']+", " ".join(texts)):
-        with suppress(ValueError):
-            parts = urlsplit(url)
-            # Some indexes put their token in the path.
-            found |= {parts.password or parts.username or "", parts.query, *re.findall(r"[\w-]{20,}", parts.path)}
-    with suppress(OSError, KeyError, netrc.NetrcParseError):
-        found |= {password or "" for _, _, password in netrc.netrc(env["NETRC"]).hosts.values()}
-    return found | set(map(unquote, found))
-
-
-def hide(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "***") if len(secret) > 3 else text
-    return without_credentials(text)
-
-
 def run_online(host: Host, command: Command, timeout: float, secrets: Iterable[str] = ()) -> Finished:
-    """Run with the network and uv at hand. No credential is in the result."""
-    env, uv = _variables(), Path(find_uv_bin())
-    hidden = {*_secrets(env), *secrets}
-    read = [*command.read, uv, *_named_paths(env)]
-    try:
-        finished = host.sandbox.run(replace(command, env={**env, **command.env}, read=read, network=True), timeout)
-    except LimitReached as error:
-        raise LimitReached(error.cause, hide(error.log, hidden)) from None
-    return Finished(finished.code, hide(finished.log, hidden).encode())
+    """Run with the network and uv at hand."""
+    command = replace(command, read=[*command.read, Path(find_uv_bin())])
+    return online.run(host, command, timeout, _variables(), secrets=secrets)
 
 
 def run_uv(host: Host, args: Sequence[str | Path], scratch: Path, read: Sequence[Path], timeout: float) -> Finished:

@@ -13,6 +13,7 @@ from typing import Any
 from ... import folders
 from ...records import digest
 from ...site import Host
+from ..online import without_credentials
 from . import registry
 from .declared import name_of
 from .interpreters import Interpreter
@@ -171,7 +172,7 @@ class Resolver:
 def _pin(package: dict[str, Any]) -> str:
     if vcs := package.get("vcs"):
         folder = f"#subdirectory={vcs['subdirectory']}" if vcs.get("subdirectory") else ""
-        return registry.without_credentials(f"{package['name']} @ git+{vcs['url']}@{vcs['commit-id']}{folder}")
+        return without_credentials(f"{package['name']} @ git+{vcs['url']}@{vcs['commit-id']}{folder}")
     if url := package.get("archive", {}).get("url"):
-        return registry.without_credentials(f"{package['name']} @ {url}")
+        return without_credentials(f"{package['name']} @ {url}")
     return f"{package['name']}=={package['version']}"

@@ -14,7 +14,7 @@ from ...process import Child, LimitReached
 from ...records import Environment, Limits
 from ...sandbox import Command
 from ...site import Site
-from ..protocol import Report
+from ..protocol import Access, Report
 from .environment import activate
 
 WHOLE_SUITE = "*"
@@ -49,10 +49,7 @@ class _Progress:
                 self.running = test
             case ["finished", str(test), "passed" | "failed" | "skipped" as outcome, str(message)]:
                 self.running = None
-                if self.report.outcomes.get(test, "passed") == "passed":  # two tests can share an id
-                    self.report.outcomes[test] = outcome
-                    if message:
-                        self.report.messages[test] = message
+                self.report.add(test, outcome, message)
 
     def blame(self, why: str, exhausted: bool) -> bool:
         """Charge an early end to the test or file in hand. False if there is none."""
@@ -79,6 +76,7 @@ class PytestRunner:
         self._active = activate(environment, site, limits)
         self._driver: Child | None = None
         self._seed = 0
+        self.access = Access(self._active.env, self._active.path, self._active.read, self._active.write)
 
     def run(
         self, targets: Sequence[str], *, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0

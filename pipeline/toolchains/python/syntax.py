@@ -5,18 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-import tree_sitter_python
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
-_LANGUAGE = Language(tree_sitter_python.language())
+from ...grammars import parse, text
+
 _WORD = re.compile(r"[^\W\d]\w*")
 _SKIP_MARK = re.compile(r"@[\w.]*(skip\w*|xfail|expectedFailure|flaky|filterwarnings|timeout)\b", re.IGNORECASE)
 _BLOCKS = {"if_statement", "try_statement", "block", "else_clause", "elif_clause", "except_clause"}
 _INERT = {"comment", "import_statement", "import_from_statement", "future_import_statement", "pass_statement"}
-
-
-def text(node: Node | None) -> str:
-    return (node.text or b"").decode(errors="replace") if node else ""
 
 
 def words(source: str) -> set[str]:
@@ -128,7 +124,7 @@ def _statements(block: Node, owner: str) -> Iterator[Definition]:
 def definitions(source: bytes) -> dict[str, Definition]:
     """By dotted name, in the order of the file."""
     found: dict[str, Definition] = {}
-    for new in _statements(Parser(_LANGUAGE).parse(source).root_node, ""):
+    for new in _statements(parse("module.py", source), ""):
         key = f"{new.owner}.{new.name}" if new.owner else new.name
         old = found.get(key)
         found[key] = Definition(old.name, old.owner, old.kind, old.nodes + new.nodes) if old else new

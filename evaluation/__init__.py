@@ -1,0 +1,1 @@
+"""Agents, their attempts, and the report on them."""

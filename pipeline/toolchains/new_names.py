@@ -1,0 +1,31 @@
+"""The interface of a task in a language with braces: the new public declarations that its held-out tests use."""
+
+from ..declarations import declarations, words
+from .protocol import Change
+
+
+def lines_written(change: Change, suffixes: tuple[str, ...]) -> str:
+    """The lines that the pull request adds to its test files."""
+    tests = change.merged.read_all(path for path in change.test_files if path.endswith(suffixes))
+    old = change.base.read_all(tests)
+    new = (
+        line
+        for path, source in tests.items()
+        for line in set(source.splitlines()) - set(old.get(path, b"").splitlines())
+    )
+    return b"\n".join(new).decode(errors="replace")
+
+
+def new_declarations(change: Change, suffixes: tuple[str, ...]) -> list[tuple[str, str]]:
+    """A new signature of an old name counts too: the tests would not compile without it."""
+    used = words(lines_written(change, suffixes))
+    sources = change.merged.read_all(path for path in change.source_files if path.endswith(suffixes))
+    old = change.base.read_all(sources)
+    needed = []
+    for path, source in sources.items():
+        before = {(it.key, it.signature) for it in declarations(path, old.get(path, b""))}
+        for it in declarations(path, source):
+            if it.public and it.name in used and (it.key, it.signature) not in before:
+                named = not it.owner or it.owner.rpartition(".")[2] in words(it.signature)
+                needed.append((path, it.signature if named else f"{it.owner}: {it.signature}"))
+    return needed

@@ -1,0 +1,84 @@
+"""The install step: the only one with the network, and with the user's registry, proxy and certificate settings."""
+
+import netrc
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from ..process import Finished, LimitReached
+from ..sandbox import Command
+from ..site import Host
+
+_COMMON = re.compile(
+    r"SSL_(CERT_FILE|CERT_DIR|CLIENT_CERT)|NETRC|(REQUESTS|CURL)_CA_BUNDLE|GIT_SSL_CAINFO|(?i:(https?|all|no)_proxy)"
+)
+_SECRET_NAME = r"(?i:password|username|passphrase|token|secret|_auth)"
+_SECRET_IN_FILE = re.compile(rf"""{_SECRET_NAME}\w*["']?\s*[=:>]\s*["']?(?:Bearer )?([^\s"'<]+)""")
+_SETTINGS_SUFFIXES = (".toml", ".xml", ".conf", ".properties", ".yml", "rc", "credentials", "env")
+
+
+def variables(own: re.Pattern[str]) -> dict[str, str]:
+    """Those of the user's variables that any installer needs, and those whose whole name matches `own`."""
+    env = {name: value for name, value in os.environ.items() if own.fullmatch(name) or _COMMON.fullmatch(name)}
+    if (file := Path.home() / ".netrc").is_file():
+        env.setdefault("NETRC", str(file))
+    return env
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(?<=://)(?!git@)[^/\s]*@", "", text)
+
+
+def hide(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "***") if len(secret) > 3 else text
+    return without_credentials(text)
+
+
+def _named_paths(env: Mapping[str, str]) -> list[Path]:
+    words = {word.removeprefix("file://") for value in env.values() for word in re.split(r"[\s,=]+", value)}
+    return [Path(word) for word in words | set(env.values()) if word.startswith("/") and os.path.exists(word)]
+
+
+def _secrets(env: Mapping[str, str], files: Iterable[Path]) -> set[str]:
+    found = {value for name, value in env.items() if re.search(_SECRET_NAME, name)}
+    texts = list(env.values())
+    for file in files:
+        if file.name.endswith(_SETTINGS_SUFFIXES):
+            with suppress(OSError):
+                texts.append(file.read_text(errors="replace"))
+                found.update(_SECRET_IN_FILE.findall(texts[-1]))
+    for url in re.findall(r"https?://[^\s,\"'<]+", " ".join(texts)):
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            # Some indexes put their token in the path.
+            found |= {parts.password or parts.username or "", parts.query, *re.findall(r"[\w-]{20,}", parts.path)}
+    with suppress(OSError, KeyError, netrc.NetrcParseError):
+        found |= {password or "" for _, _, password in netrc.netrc(env["NETRC"]).hosts.values()}
+    return found | set(map(unquote, found))
+
+
+def run(
+    host: Host,
+    command: Command,
+    timeout: float,
+    env: Mapping[str, str],
+    files: Sequence[Path] = (),
+    secrets: Iterable[str] = (),
+) -> Finished:
+    """Run with the network, the user's `env` and settings `files`, and the paths that `env` names.
+
+    No credential is in the result.
+    """
+    files = [*files, *_named_paths(env)]
+    hidden = {*_secrets(env, files), *secrets}
+    command = replace(command, env={**env, **command.env}, read=[*command.read, *files], network=True)
+    try:
+        finished = host.sandbox.run(command, timeout)
+    except LimitReached as error:
+        raise LimitReached(error.cause, hide(error.log, hidden)) from None
+    return Finished(finished.code, hide(finished.log, hidden).encode())
