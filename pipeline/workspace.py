@@ -1,5 +1,7 @@
 """The copy of a task's base that someone works in, and the patch that their work amounts to."""
 
+import codecs
+import re
 import tempfile
 from pathlib import Path
 
@@ -33,6 +35,14 @@ def checkout(task: Task, repo: Repo, folder: Path) -> None:
         run_git("read-tree", "--reset", "-u", "HEAD", cwd=fresh)
         (fresh / ".git/info/exclude").write_text("\n".join(_LITTER) + "\n")
         (fresh / _MARKER).write_text(_marker(task) + "\n")
+
+
+def as_git_wrote(patch: bytes) -> bytes:
+    """Undo what editors do to a patch. git never ends a `+++` line with CR, so one there means all lines got one."""
+    if re.search(rb"(?m)^\+\+\+ [^\n]*\r$", patch):
+        patch = patch.replace(b"\r\n", b"\n")
+    patch = patch.removeprefix(codecs.BOM_UTF8)
+    return patch if patch.endswith(b"\n") else patch + b"\n"
 
 
 def checkpoint(task: Task, repo: Repo, folder: Path) -> bytes:

@@ -188,3 +188,8 @@ def test_a_unittest_file_that_pytest_would_not_find_is_required_too(cli, repo):
     cli("freeze", "v1")
 
     assert "app/tests.py::T::test_it" in cli.json("show", "1")[0]["pass_to_pass"]
+
+
+def test_a_patch_saved_on_windows_without_its_last_line_end_still_passes(cli, exported):
+    patch = "\ufeff" + exported.solution.rstrip("\n").replace("\n", "\r\n")
+    assert cli.grade("calc-1", patch, "--bundle", exported.bundle)["verdict"] == "pass"
