@@ -13,7 +13,7 @@ from .terminal import coloured, plain, print_json, say, suggest
 
 if TYPE_CHECKING:
     from ..db.queries import Candidate
-    from ..db.tables import Decision, Revision
+    from ..db.tables import Decision, Pull, Revision
 
 _PROMPT_BY = {"template": "drafted from a template, not written by an LLM", "person": "edited by a person"}
 
@@ -36,7 +36,8 @@ def as_record(it: "Candidate") -> dict[str, object]:
         "test_files": pull.test_files,
         "fail_to_pass": proof.fail_to_pass if proof else [],
         "pass_to_pass": proof.pass_to_pass if proof else [],
-        "flags": [flag.model_dump() for flag in revision.flags] if revision else [],
+        "flags": [flag.model_dump() for flag in (revision or pull).flags],
+        **pull.traits.model_dump(),
         "prompt": revision and revision.prompt,
         "prompt_by": revision and revision.prompt_by,
         "revision": pull.revision,
@@ -64,11 +65,7 @@ def list_(everything: bool, as_json: bool) -> None:
                 continue
             pending = pending or (it.pull.id if it.pull.status == Status.PENDING else None)
             state = it.pull.reason if it.pull.status == Status.DROPPED and it.pull.reason else it.pull.status
-            flags = (
-                "".join(f"[{kind}] " for kind in sorted({flag.kind for flag in it.revision.flags}))
-                if it.revision
-                else ""
-            )
+            flags = "".join(f"[{kind}] " for kind in sorted({flag.kind for flag in (it.revision or it.pull).flags}))
             text = plain(flags + it.pull.facts.title).replace("\n", " ")[: max(20, width - id_width - 28)]
             click.echo(f"{it.pull.id:<{id_width}}  {it.pull.merged_at:%Y-%m-%d}  {coloured(state, 12)}  {text}")
     if not listed:
@@ -102,8 +99,15 @@ def show(name: str, as_json: bool) -> None:
     _section(
         "Files", *(f"source  {path}" for path in pull.source_files), *(f"test    {path}" for path in pull.test_files)
     )
+    if pull.kind:
+        _section("Work", f"{pull.kind} in {pull.area}; {pull.language}; {pull.complexity} complexity")
+    if pull.facts.labels or pull.facts.reviews or pull.facts.issues:
+        issues = (f"closes #{issue.number}: {issue.title}" for issue in pull.facts.issues)
+        _section("On GitHub", *issues, *(f"label {label}" for label in pull.facts.labels), *pull.facts.reviews)
     if it.revision:
         _print_revision(it.revision)
+    else:
+        _section("Flags", *flag_lines(pull))
     _section(
         "Decisions",
         *(
@@ -122,7 +126,7 @@ def show(name: str, as_json: bool) -> None:
 def _in_full(it: "Candidate", decisions: Sequence["Decision"]) -> dict[str, object]:
     revision = it.revision
     return as_record(it) | {
-        "body": it.pull.facts.body,
+        **it.pull.facts.model_dump(include={"body", "branch", "labels", "reviews", "issues"}),
         "solution": revision and revision.task.solution,
         "tests": revision and revision.task.tests,
         "digest": revision and revision.digest,
@@ -139,7 +143,7 @@ def _section(title: str, *lines: str) -> None:
             click.echo(f"  {line}".rstrip())
 
 
-def flag_lines(revision: "Revision") -> list[str]:
+def flag_lines(revision: "Revision | Pull") -> list[str]:
     places = (f" ({flag.file}{f':{flag.line}' if flag.line else ''})" if flag.file else "" for flag in revision.flags)
     return [f"{flag.kind}{place}: {flag.evidence}" for flag, place in zip(revision.flags, places, strict=True)]
 

@@ -85,5 +85,6 @@ def _first_revision(row: Pull, built: Built) -> Revision:
         prompt_by=BY_TEMPLATE,
         task=built.task,
         interface=tuple(built.interface),
+        flags=row.flags,
         proof=built.proof,
     )

@@ -28,7 +28,7 @@ def filter_stage(
     """The stored rows of the pull requests found, oldest first. Only new ones, or all under new settings, are read."""
     key = digest(_RULES, settings.filter, settings.paths)[:16]
     with db.writing() as session:
-        session.merge(Repository(key=clone.key, name=clone.name))
+        session.merge(Repository(key=clone.key, name=clone.name, location=str(clone.top or clone.git_dir)))
         rows = {
             row.merge: row for row in queries.pulls_between(session, clone.key, found[0].merged_at, found[-1].merged_at)
         }
@@ -67,6 +67,7 @@ def _store(session: Session, clone: Clone, it: Screened, old: Pull | None, key: 
         source_files=it.source_files,
         test_files=it.test_files,
         lines=it.lines,
+        **it.traits.model_dump(),
         fingerprint=it.fingerprint,
         filter_key=key,
     )

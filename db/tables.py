@@ -67,6 +67,8 @@ class Repository(SQLModel, table=True):
     key: str = Field(primary_key=True)
     """Its remote's host and path, or its git folder if it has no remote."""
     name: str
+    location: str = ""
+    """The folder of the clone that was last mined."""
 
 
 class Pull(SQLModel, table=True):
@@ -94,6 +96,8 @@ class Pull(SQLModel, table=True):
     area: str = ""
     kind: str = ""
     complexity: str = ""
+    flags: tuple[Flag, ...] = typed(tuple[Flag, ...], ())
+    """Those that the filters raised. The first revision starts with them."""
     score: float = 0
     """How likely a candidate is to be worth keeping, from 0 to 1."""
     fingerprint: str | None = Field(default=None, index=True)

@@ -10,9 +10,10 @@ from unidiff.patch import PatchSet
 
 from .git import SUBMODULE, FileChange, Repo
 from .layout import Layout
-from .records import Drop, PullRequest
+from .records import Drop, PullRequest, Traits
 from .settings import FilterSettings
 from .sources.history import LINE
+from .traits import Modules, complexity_of, heaviest, kind_of, language_of
 
 _BOT = re.compile(
     r"\[bot\]|(^|[-_ .])bot($|@)|^(dependabot|renovate|github[- ]actions|pre-commit-ci|pyup|snyk)\b", re.IGNORECASE
@@ -38,6 +39,8 @@ class Screened:
     fingerprint: str | None = None
     """Equal for two pull requests that add and remove the same lines of source."""
     drop: Drop | None = None
+    inline_tests: bool = False
+    traits: Traits = field(default_factory=Traits)
 
 
 def bot(it: Screened, settings: FilterSettings) -> str | None:
@@ -70,7 +73,7 @@ def no_source(it: Screened, settings: FilterSettings) -> str | None:
 
 
 def no_tests(it: Screened, settings: FilterSettings) -> str | None:
-    if any(not change.deleted and change.path in it.test_files for change in it.changes):
+    if it.inline_tests or any(not change.deleted and change.path in it.test_files for change in it.changes):
         return None
     return "It only deletes test files." if it.test_files else "It changes no test file."
 
@@ -109,10 +112,20 @@ def screen(pulls: Sequence[PullRequest], repo: Repo, layout: Layout, settings: F
         it = Screened(pull, next(changes))
         files = [change.path for change in it.changes if SUBMODULE not in (change.old.mode, change.new.mode)]
         it.source_files, it.test_files = layout.having("source", files), layout.having("test", files)
+        if rust := [path for path in it.source_files if path.endswith(".rs")]:
+            added = repo.run("diff-tree", "-p", "-U0", pull.base, pull.merge, "--", *rust)
+            it.inline_tests = bool(re.search(rb"(?m)^\+.*(#\[(cfg\()?(\w+::)?test|assert\w*!)", added))
         it.drop = _first_drop(BY_TEXT_AND_PATHS, it, settings)
         if not it.drop:
             _measure(it, repo)
             it.drop = _first_drop(BY_DIFF, it, settings)
+        if not it.drop or it.drop.reason not in ("bot", "sync", "revert", "duplicate"):
+            it.traits = Traits(
+                language=heaviest((language_of(path), 1) for path in it.source_files),
+                area=heaviest((Modules(()).area(path), 1) for path in it.source_files or files),
+                kind=kind_of(pull, dict.fromkeys(it.source_files, 1), False),
+                complexity=complexity_of(it.lines, len(it.source_files)),
+            )
         yield it
 
 

@@ -62,6 +62,14 @@ class Traits(Record):
     complexity: str = ""
 
 
+class Issue(Record):
+    """An issue that a pull request closes."""
+
+    number: int
+    title: str
+    body: str = ""
+
+
 class PullRequest(Record):
     number: int | None
     base: str
@@ -76,6 +84,15 @@ class PullRequest(Record):
     """Other pull requests that were merged into its branch."""
     inside: int | None = None
     """The pull request whose branch holds it, if it is a mere commit that cites a number."""
+    credits: tuple[str, ...] = ()
+    """The lines of its commits that say who else, or what, wrote them."""
+    issues: tuple[Issue, ...] = ()
+    """From here on, only GitHub knows."""
+    labels: tuple[str, ...] = ()
+    reviews: tuple[str, ...] = ()
+    """Each as `login: approved`."""
+    login: str = ""
+    by_app: bool = False
 
 
 class EnvironmentSettings(Record):
