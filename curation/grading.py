@@ -60,7 +60,7 @@ def grade_work(home: Home, located: Located, work: bytes | Path, watcher: Watche
         )
     with home.scratch() as scratch:
         repo = Repo.create(scratch / "grade.git", borrow=located.repo.objects, object_format=object_format(task.base))
-        patch = workspace.checkpoint(task, repo, work) if isinstance(work, Path) else workspace.as_git_wrote(work)
+        patch = workspace.checkpoint(task, repo, work)[0] if isinstance(work, Path) else workspace.as_git_wrote(work)
         repo.apply(task.base, patch)  # refuse a bad patch before any test is run
         proof = located.it.proof
         if not located.in_full:

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from .errors import Problem
+
 
 def remove(path: Path) -> None:
     """Delete whatever is there, read-only folders too, following no link."""
@@ -49,6 +51,22 @@ def made_whole(path: Path) -> Iterator[Path | None]:
         except OSError:
             if not path.is_dir():  # otherwise another command was quicker
                 raise
+
+
+@contextmanager
+def filled(path: Path) -> Iterator[Path]:
+    """As `made_whole`, for a folder that a user names. An empty one is kept, since a shell may be standing in it."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise Problem(f"{path} is not an empty folder, and nothing is overwritten. Name a new one.")
+    if path.is_dir():
+        with temporary(path.resolve(), prefix=".partial-") as fresh:
+            yield fresh
+            for entry in list(fresh.iterdir()):
+                entry.rename(path / entry.name)
+    else:
+        with made_whole(path.resolve()) as new:
+            assert new
+            yield new
 
 
 @contextmanager

@@ -39,6 +39,12 @@ class Command:
     write: Sequence[Path] = ()
     network: bool = False
     memory_mb: int = 8192
+    hide: Sequence[Path] = ()
+    """Files and folders, inside those that it may read, that it may not."""
+
+    def shows(self, path: Path) -> bool:
+        """Whether the path exists, and lies in a folder that is let in."""
+        return path.exists() and any(path.is_relative_to(it) for it in (*_SYSTEM, *self.read, *self.write))
 
 
 @dataclass(frozen=True)
@@ -106,8 +112,11 @@ def _walls(command: Command) -> list[str]:
         walls += ["--share-net", *_bind("--ro-bind-try", Path("/etc/resolv.conf"))]
     folders = {path: "--ro-bind-try" for path in command.read if path not in (Path("/"), Path("/usr"))}
     folders |= dict.fromkeys((*command.write, command.scratch / "home"), "--bind")
-    for path in sorted(folders):  # parents first, so that the rule for a folder inside another holds
-        walls += _bind(folders[path], path)
+    for path in sorted({*folders, *command.hide}):  # parents first, so that the rule for a folder inside another holds
+        if path in command.hide:
+            walls += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
+        else:
+            walls += _bind(folders[path], path)
     return [*walls, "--chdir", str(command.cwd)]
 
 

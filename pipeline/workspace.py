@@ -2,39 +2,44 @@
 
 import codecs
 import re
-import tempfile
 from pathlib import Path
 
 from . import folders
 from .errors import Problem
-from .git import Repo, object_format, run_git
+from .git import Repo, Tree, object_format, run_git
 from .records import Task, digest
+from .snapshot import litter, snapshot
 
-_MARKER = ".git/mine-prs-task"
-_LITTER = ("__pycache__/", "*.pyc", ".pytest_cache/", ".venv/", "*.egg-info/")
+MOST_PATCH_BYTES = 100 << 20
+
+_MARKER = "mine-prs-task"
 
 
-def _marker(task: Task) -> str:
-    return digest("workspace", task.base, task.solution)[:32]
+def _marker(task: Task) -> bytes:
+    return digest("workspace", task.base, task.solution)[:32].encode() + b"\n"
+
+
+def make_repository(task: Task, repo: Repo, tree: str, folder: Path, *, write_files: bool) -> None:
+    """Give the folder a `.git` with `tree` as its single commit, and no other object."""
+    folders.remove(folder / ".git")
+    own = Repo.create(folder / ".git", object_format=object_format(tree))
+    listing = repo.run("rev-list", "--objects", "--no-object-names", tree)
+    # No search for deltas, and the pack comes with its index: nothing is inflated or hashed again.
+    repo.run("pack-objects", "-q", "--window=0", "--delta-base-offset", own.objects / "pack/pack", stdin=listing)
+    own.run("config", "core.bare", "false")
+    with (own.path / "config").open("a") as config:
+        config.write("[user]\n\tname = Developer\n\temail = developer@localhost\n")
+    own.run("symbolic-ref", "HEAD", "refs/heads/main")
+    own.run("update-ref", "HEAD", own.text("commit-tree", "-m", "Initial commit", tree))
+    run_git("read-tree", "--reset", *(["-u"] if write_files else []), "HEAD", cwd=folder)
+    (own.path / "info/exclude").write_text("\n".join(litter()) + "\n")
+    (own.path / _MARKER).write_bytes(_marker(task))
 
 
 def checkout(task: Task, repo: Repo, folder: Path) -> None:
-    """The base as the single commit of a new repository, which holds no other object."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise Problem(f"{folder} is not an empty folder. Name a new one.")
-    with folders.made_whole(folder.resolve()) as fresh:
-        assert fresh
-        own = Repo.create(fresh / ".git", object_format=object_format(task.base))
-        with tempfile.TemporaryFile() as pack:
-            repo.pack([task.base], pack)
-            pack.seek(0)
-            own.unpack(pack)
-        own.run("config", "core.bare", "false")
-        own.run("symbolic-ref", "HEAD", "refs/heads/main")
-        own.run("update-ref", "HEAD", own.text("commit-tree", "-m", "Initial commit", task.base))
-        run_git("read-tree", "--reset", "-u", "HEAD", cwd=fresh)
-        (fresh / ".git/info/exclude").write_text("\n".join(_LITTER) + "\n")
-        (fresh / _MARKER).write_text(_marker(task) + "\n")
+    """The base as the single commit of a new repository."""
+    with folders.filled(folder) as fresh:
+        make_repository(task, repo, task.base, fresh, write_files=True)
 
 
 def as_git_wrote(patch: bytes) -> bytes:
@@ -45,14 +50,11 @@ def as_git_wrote(patch: bytes) -> bytes:
     return patch if patch.endswith(b"\n") else patch + b"\n"
 
 
-def checkpoint(task: Task, repo: Repo, folder: Path) -> bytes:
-    """All that differs from the base, committed or not, as one patch. The workspace's own `.git` has no say."""
-    marker = folder / _MARKER
-    if not marker.is_file() or marker.read_text(errors="replace").strip() != _marker(task):
+def checkpoint(task: Task, repo: Repo, folder: Path) -> tuple[bytes, list[str]]:
+    """All that differs from the base, committed or not, as one patch; and the files too large to go into it."""
+    marker = folder / ".git" / _MARKER
+    plain = not (marker.is_symlink() or marker.parent.is_symlink()) and marker.is_file()
+    if not plain or marker.stat().st_size > 100 or marker.read_bytes() != _marker(task):
         raise Problem(f"{folder} is not a workspace of this task. Make one with `mine-prs checkout`, or use --patch.")
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "ignore").write_text("\n".join(_LITTER) + "\n")
-        env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": str(folder.resolve())}
-        repo.run("read-tree", task.base, env=env)
-        repo.run("-c", f"core.excludesFile={scratch}/ignore", "add", "--all", env=env, cwd=folder)
-        return repo.diff(task.base, repo.run("write-tree", env=env).decode().strip()).encode()
+    tree, left_out = snapshot(folder.resolve(), Tree(repo, task.base))
+    return repo.diff(task.base, tree).encode(), left_out
