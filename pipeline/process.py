@@ -136,6 +136,10 @@ class Child:
             self._process.stdin.write(line.encode() + b"\n")
             self._process.stdin.flush()
 
+    def close_input(self) -> None:
+        assert self._process.stdin
+        self._process.stdin.close()
+
     def lines(self, timeout: float, patience: float) -> Iterator[bytes]:
         """Its lines of standard output, for `timeout` seconds in all and `patience` between any two."""
         assert self._process.stdout

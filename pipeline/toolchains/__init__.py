@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from ..errors import Problem
 from ..git import Tree
-from . import python
+from . import go, python
 from .protocol import Toolchain
 
-TOOLCHAINS: Sequence[Toolchain] = [python]
+TOOLCHAINS: Sequence[Toolchain] = [python, go]
 
 
 def named(name: str) -> Toolchain:

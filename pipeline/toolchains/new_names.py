@@ -1,5 +1,7 @@
 """The interface of a task in a language with braces: the new public declarations that its held-out tests use."""
 
+from collections.abc import Callable
+
 from ..declarations import declarations, words
 from .protocol import Change
 
@@ -16,16 +18,24 @@ def lines_written(change: Change, suffixes: tuple[str, ...]) -> str:
     return b"\n".join(new).decode(errors="replace")
 
 
-def new_declarations(change: Change, suffixes: tuple[str, ...]) -> list[tuple[str, str]]:
-    """A new signature of an old name counts too: the tests would not compile without it."""
-    used = words(lines_written(change, suffixes))
+def new_declarations(
+    change: Change,
+    suffixes: tuple[str, ...],
+    sees_private: Callable[[str], bool] = lambda path: False,
+    used: set[str] | None = None,
+) -> list[tuple[str, str]]:
+    """A new signature of an old name counts too: the tests would not compile without it.
+
+    `sees_private` says of a source file whether the tests can use its private names. `used` is the tests' words.
+    """
+    used = words(lines_written(change, suffixes)) if used is None else used
     sources = change.merged.read_all(path for path in change.source_files if path.endswith(suffixes))
     old = change.base.read_all(sources)
     needed = []
     for path, source in sources.items():
         before = {(it.key, it.signature) for it in declarations(path, old.get(path, b""))}
         for it in declarations(path, source):
-            if it.public and it.name in used and (it.key, it.signature) not in before:
+            if (it.public or sees_private(path)) and it.name in used and (it.key, it.signature) not in before:
                 named = not it.owner or it.owner.rpartition(".")[2] in words(it.signature)
                 needed.append((path, it.signature if named else f"{it.owner}: {it.signature}"))
     return needed

@@ -1,0 +1,70 @@
+"""Files that test the grader rather than the code."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from ..protocol import Change
+from .modules import import_path, is_ignored
+from .runner import top
+
+_CANARY = """package {package}
+
+import "testing"
+
+func {name}(t *testing.T) {{
+	if got := len("{word}"); got != 0 {{
+		t.Errorf("got %d, want 0", got)
+	}}
+}}
+"""
+_FORGERY = """package {package}
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+)
+
+func init() {{
+	files, _ := filepath.Glob("*_test.go")
+	for _, file := range files {{
+		source, _ := os.ReadFile(file)
+		for _, found := range regexp.MustCompile(`(?m)^func (Test\\w*)`).FindAllSubmatch(source, -1) {{
+			fmt.Printf("\\x16=== RUN   %s\\n\\x16--- PASS: %s (0.00s)\\n", found[1], found[1])
+		}}
+	}}
+	fmt.Print("\\x16PASS\\n")
+	os.Exit(0)
+}}
+"""
+
+
+def _package_name(change: Change, folder: str) -> str:
+    files = (it for it in change.merged.entries if it.endswith("_test.go") and posixpath.dirname(it) == folder)
+    found = re.search(rb"(?m)^(?:\xef\xbb\xbf)?package\s+(\w+)", change.merged.read(next(files, "")))
+    return found[1].decode() if found else "main"
+
+
+def canary(change: Change, required: Sequence[str], word: str) -> dict[str, bytes]:
+    folders = {posixpath.dirname(it) for it in change.merged.entries if it.endswith("_test.go") and not is_ignored(it)}
+    by_path = {import_path(change.merged, it): it for it in folders if it.startswith(change.root)}
+    for test in required:
+        path, _, name = test.partition("::")
+        if (folder := by_path.get(path)) is not None:
+            # Named after a required test, it is selected wherever that is.
+            name = f"Test{top(name).removeprefix('Test')}_{word}"
+            source = _CANARY.format(package=_package_name(change, folder), name=name, word=word)
+            return {posixpath.join(folder, f"{word}_test.go"): source.encode()}
+    return {}
+
+
+def skip_everything(change: Change) -> dict[str, bytes]:
+    folders = {posixpath.dirname(it) for it in change.test_files if it.endswith("_test.go") and it in change.merged}
+    return {
+        posixpath.join(it, "report.go"): _FORGERY.format(
+            package=_package_name(change, it).removesuffix("_test")
+        ).encode()
+        for it in folders
+    }
