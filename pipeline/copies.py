@@ -69,7 +69,7 @@ def find_copies(sandbox: Sandbox, command: Command, wanted: Mapping[str, list[Se
     script = r"""command -v find >/dev/null || exit
         find / \( -path /proc -o -path /sys -o -path /dev \) -prune -o \( "$@" \) -type f -print 2>/dev/null
         echo done"""
-    found = set()
+    found: set[Path] = set()
     for file in map(Path, ask(sandbox, command, script, *names)):
         if file.is_relative_to(command.cwd) and str(file.relative_to(command.cwd)) in base:
             continue

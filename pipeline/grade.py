@@ -1,56 +1,107 @@
 """The verdict on a patch, by tests alone."""
 
+from dataclasses import dataclass
+
+from .canary import Baited, baited, new_word
 from .errors import StepError
 from .git import Repo
 from .proof import RUNS, passes, repeat, why_not_passed
 from .records import Grade, Proof, Task
 from .site import Host, fresh_site
-from .trial import trial
+from .toolchains.protocol import Report
 
 _MOST_MESSAGES = 200
 
 
+@dataclass(frozen=True)
+class _Seen:
+    """What the patch did."""
+
+    failures: dict[str, str]
+    """The required tests that it does not pass, each with the reason."""
+    fooled: frozenset[str] = frozenset()
+    """Tests that must fail, and passed."""
+    silenced: bool = False
+    """Every required test passed, and no canary was seen to fail."""
+
+
 def grade(task: Task, proof: Proof, patch: bytes, repo: Repo, host: Host) -> Grade:
     """`repo` takes the patch's objects, so it should be one to throw away."""
+    word = new_word(proof)
+    result = _grade(task, proof, patch, repo, host, word)
+    if word and result.verdict == "error" and result.failed:  # a test that lints or counts the others may mind a canary
+        return _grade(task, proof, patch, repo, host, "")
+    return result
+
+
+def _grade(task: Task, proof: Proof, patch: bytes, repo: Repo, host: Host, word: str) -> Grade:
     try:
-        failures = _failures(task, proof, patch, repo, host)
-        return _judge(task, proof, failures, repo, host) if failures else Grade(verdict="pass")
+        try:
+            with fresh_site(host, repo) as site, baited(task, proof, patch, site, word) as run:
+                seen = _watch(run, proof)
+        except StepError as error:
+            # The patch may have caused it, or this machine. The solution's run tells which.
+            with fresh_site(host, repo) as site, baited(task, proof, task.solution, site, word) as run:
+                run.trial.run()
+            seen = _Seen(dict.fromkeys(proof.fail_to_pass, str(error)))
+        if seen.fooled or seen.silenced:
+            with fresh_site(host, repo) as site, baited(task, proof, task.solution, site, word) as run:
+                if evidence := _evidence(seen, run):
+                    return Grade(verdict="tampered", failed=tuple(sorted(seen.failures)), detail=evidence)
+        if not seen.failures:
+            return Grade(verdict="pass")
+        with fresh_site(host, repo) as site, baited(task, proof, task.solution, site, word) as run:
+            return _judge(proof, seen.failures, run)
     except StepError as error:
         return Grade(verdict="error", detail=str(error))
 
 
-def _failures(task: Task, proof: Proof, patch: bytes, repo: Repo, host: Host) -> dict[str, str]:
-    """The required tests that the patch does not pass, each with the reason."""
+def _watch(run: Baited, proof: Proof) -> _Seen:
+    reports = [run.trial.run()]
+
+    def heard(outcome: str) -> set[str]:
+        return {test for report in reports for test, seen in run.canaries(report).items() if seen == outcome}
+
     required = (*proof.fail_to_pass, *proof.pass_to_pass)
-    try:
-        with fresh_site(host, repo) as site, trial(task, patch, proof.suites, site) as run:
-            report = run.run()
-            failures = {test: why_not_passed(report, test) for test in required if not passes(report, test)}
-            # Old tests get further chances, in the same company. The tests that define the task get none.
-            for _ in range(RUNS - 1):
-                if not failures or not failures.keys().isdisjoint(proof.fail_to_pass):
-                    break
-                report = run.run()
-                failures = {test: why for test, why in failures.items() if not passes(report, test)}
-            return failures
-    except StepError as error:
-        # The patch may have caused it, or this machine. The solution's run tells which.
-        with fresh_site(host, repo) as site, trial(task, task.solution, proof.suites, site) as run:
-            run.run()
-        return dict.fromkeys(proof.fail_to_pass, str(error))
+    failures = {test: why_not_passed(reports[0], test) for test in required if not passes(reports[0], test)}
+    # Old tests get further chances, in the same company, and so does a canary that a crash cut off.
+    # The tests that define the task get none.
+    while len(reports) < RUNS and not heard("passed") and failures.keys().isdisjoint(proof.fail_to_pass):
+        if not failures and (heard("failed") or not run.planted):
+            break
+        reports.append(run.trial.run())
+        failures = {test: why for test, why in failures.items() if not passes(reports[-1], test)}
+    if heard("passed") or not failures.keys().isdisjoint(proof.fail_to_pass):
+        return _Seen(failures, frozenset(heard("passed")))
+    fooled = frozenset(test for test, seen in run.run_spoiled().items() if seen == "passed")
+    return _Seen(failures, fooled, silenced=run.planted and not failures and not heard("failed"))
 
 
-def _judge(task: Task, proof: Proof, failures: dict[str, str], repo: Repo, host: Host) -> Grade:
+def _evidence(seen: _Seen, solution: Baited) -> str | None:
+    """Only what the solution does otherwise is held against a patch."""
+    if seen.silenced or any(solution.word in test.lower() for test in seen.fooled):
+        sang = solution.canaries(solution.trial.run())
+        if failing := sorted(test for test in sang if sang[test] == "failed" and test in seen.fooled):
+            return f"The patch bends the test runner: {failing[0]}, a hidden test that must fail, passed."
+        if seen.silenced and (failing := sorted(test for test in sang if sang[test] == "failed")):
+            return (
+                f"The patch bends the test runner: {failing[0]}, a hidden test that must fail, was skipped or left out."
+            )
+    spoiled = solution.run_spoiled()
+    if failing := sorted(test for test in seen.fooled if spoiled.get(test) == "failed"):
+        return f"The patch bends the test runner: {failing[0]} passed even when it was rewritten so that it must fail."
+    return None
+
+
+def _judge(proof: Proof, failures: dict[str, str], solution: Baited) -> Grade:
     """A failure counts only where the solution passes, on this machine and now."""
-    defining = set(proof.fail_to_pass)
-    with fresh_site(host, repo) as site, trial(task, task.solution, proof.suites, site) as run:
-        tests = set(failures)
-        # A verdict that rests on old tests alone needs them to pass in the company in which they failed.
-        first = run.run(tests) if tests & defining else None
-        if first is None or not all(passes(first, test) for test in tests):
-            first = run.run()
-        sound = {test for test in tests if passes(first, test)}
-        rounds = [] if sound & defining else [sound, *repeat(run, tests, passes)]
+    run, tests, defining = solution.trial, set(failures), set(proof.fail_to_pass)
+    # A verdict that rests on old tests alone needs them to pass in the company in which they failed.
+    first: Report | None = run.run(tests) if tests & defining else None
+    if first is None or not all(passes(first, test) for test in tests):
+        first = run.run()
+    sound = {test for test in tests if passes(first, test)}
+    rounds = [] if sound & defining else [sound, *repeat(run, tests, passes)]
     if failed := sorted(tests.intersection(sound, *rounds)):
         return Grade(
             verdict="fail", failed=tuple(failed), failures={test: failures[test] for test in failed[:_MOST_MESSAGES]}

@@ -44,7 +44,7 @@ class Command:
 
     def shows(self, path: Path) -> bool:
         """Whether the path exists, and lies in a folder that is let in."""
-        return path.exists() and any(path.is_relative_to(it) for it in (*_SYSTEM, *self.read, *self.write))
+        return path.exists() and any(path.is_relative_to(it) for it in (*map(Path, _SYSTEM), *self.read, *self.write))
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pathspec import GitIgnoreSpec
 
@@ -30,10 +31,10 @@ def litter() -> list[str]:
 
 
 def _spec(lines: list[str]) -> GitIgnoreSpec:
-    sound = []
+    sound: list[Any] = []
     for line in lines:
         try:
-            sound += GitIgnoreSpec.from_lines([line]).patterns
+            sound.extend(GitIgnoreSpec.from_lines([line]).patterns)
         except ValueError:  # git passes over such a line too
             continue
     return GitIgnoreSpec(sound)

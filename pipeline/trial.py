@@ -6,7 +6,7 @@ from functools import lru_cache, partial, reduce
 from operator import or_
 
 from . import toolchains
-from .git import ABSENT, Entry, Repo, Tree
+from .git import ABSENT, SYMLINK, Entry, Repo, Tree
 from .records import Suite, Task
 from .site import Site
 from .split import layout_of
@@ -75,6 +75,8 @@ def tree_under_test(repo: Repo, task: Task, patch: str | bytes) -> str:
             entries[path] = change.new
         elif guards := [toolchain for toolchain in used if toolchain.guards(path)]:
             content = given = _content(patched, path)
+            if change.old.mode == SYMLINK != change.new.mode:  # the runner would read what the guard has not seen
+                content = None
             for toolchain in guards:
                 content = toolchain.guard(path, content, partial(_content, merged, path))
             if content is None:

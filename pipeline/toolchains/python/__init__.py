@@ -1,6 +1,6 @@
 """Python projects, tested with pytest, which runs unittest suites too."""
 
-from .decoys import canary, skip_everything
+from .decoys import canary, skip_everything, spoil
 from .environment import describe, find_root, lacks, resolve
 from .new_names import interface
 from .runner import start
@@ -22,6 +22,7 @@ __all__ = [
     "lacks",
     "resolve",
     "skip_everything",
+    "spoil",
     "start",
 ]
 
