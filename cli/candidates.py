@@ -82,12 +82,14 @@ def list_(everything: bool, as_json: bool) -> None:
 @options.home_option
 def show(name: str, as_json: bool) -> None:
     """Show one candidate in full, or why it was dropped."""
+    from ..curation import history
     from ..db import queries
     from ..db.tables import Status
 
     with options.open_home().db.reading() as session:
         it = queries.find(session, name)
         decisions = queries.decisions(session, it.pull.id)
+        events = history.events(session, it.pull.id)
     if as_json:
         print_json(_in_full(it, decisions))
         return
@@ -108,14 +110,7 @@ def show(name: str, as_json: bool) -> None:
         _print_revision(it.revision)
     else:
         _section("Flags", *flag_lines(pull))
-    _section(
-        "Decisions",
-        *(
-            f"{one.created_at:%Y-%m-%d %H:%M}  {one.verdict} revision {one.revision}, by {one.reviewer}  "
-            f"{one.reason or ''} {one.note}"
-            for one in decisions
-        ),
-    )
+    _section("History", *map(str, events))
     if pull.status == Status.PENDING:
         say()
         suggest("Keep it", command_line("approve", pull.id))

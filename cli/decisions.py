@@ -1,8 +1,9 @@
-"""`approve`, `reject` and `edit`."""
+"""`approve`, `reject`, `undo`, `edit` and `restore`."""
 
 import shutil
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,6 +12,10 @@ from . import options
 from .candidates import flag_lines
 from .options import command_line
 from .terminal import say, suggest
+
+if TYPE_CHECKING:
+    from ..curation.home import Home
+    from ..db.queries import Candidate
 
 revision_option = click.option(
     "--revision", "seen", type=int, metavar="N", help="Refuse unless N is the current revision."
@@ -31,6 +36,8 @@ def approve(names: tuple[str, ...], note: str, seen: int | None, reviewer: str |
 
     for it in review.decide(options.open_home(), names, Status.APPROVED, options.who(reviewer), note=note, seen=seen):
         say(f"Approved {it.pull.id}, revision {it.pull.revision}.")
+        if it.pull.status != Status.APPROVED:
+            say("  It still needs another reviewer's approval (`review.approvals`).")
         for line in flag_lines(it.revision) if it.revision else ():
             say(f"  open flag: {line}")
     suggest("Make a benchmark", command_line("freeze", "NAME"))
@@ -51,6 +58,33 @@ def reject(names: tuple[str, ...], reason: str, note: str, seen: int | None, rev
     home, name = options.open_home(), options.who(reviewer)
     for it in review.decide(home, names, Status.REJECTED, name, reason=reason, note=note, seen=seen):
         say(f"Rejected {it.pull.id}, revision {it.pull.revision}.")
+
+
+@click.command()
+@click.argument("name", metavar="ID")
+@options.reviewer_option
+@options.home_option
+def undo(name: str, reviewer: str | None) -> None:
+    """Take back your last decision on a candidate."""
+    from ..curation import review
+
+    it = review.undo(options.open_home(), name, options.who(reviewer))
+    say(f"Taken back: {it.pull.id} is {it.pull.status}.")
+
+
+@click.command()
+@click.argument("name", metavar="ID")
+@click.argument("number", metavar="REVISION", type=int)
+@options.reviewer_option
+@options.home_option
+def restore(name: str, number: int, reviewer: str | None) -> None:
+    """Bring back an earlier revision's prompt and tests, as a new revision."""
+    from ..curation import review
+
+    home = options.open_home()
+    with home.db.reading() as session:
+        pull, revision = review.current(session, name)
+    _follow_edit(home, review.restore(home, pull.id, number, options.who(reviewer), revision.number), revision.number)
 
 
 @click.command()
@@ -81,11 +115,14 @@ def edit(name: str, tests: bool, paths: tuple[str, ...], reviewer: str | None) -
     except (Problem, click.ClickException, UnicodeDecodeError) as error:
         raise Problem(f"{error}\nNothing was saved. Your text is in {folder}.") from error
     shutil.rmtree(folder)
-    say(
-        "Nothing changed."
-        if it.pull.revision == revision.number
-        else f"Saved {pull.id} as revision {it.pull.revision}."
-    )
+    _follow_edit(home, it, revision.number)
+
+
+def _follow_edit(home: "Home", it: "Candidate", before: int) -> None:
+    from ..curation import review
+
+    pull = it.pull
+    say("Nothing changed." if it.pull.revision == before else f"Saved {pull.id} as revision {it.pull.revision}.")
     if it.revision and not it.revision.proof:
         say("Proving it…")
         it = review.prove(home, pull.id)
@@ -94,7 +131,7 @@ def edit(name: str, tests: bool, paths: tuple[str, ...], reviewer: str | None) -
             raise Problem(
                 f"It can't be approved ({it.pull.reason or 'error'}): {it.pull.detail}\nMend it with `{again}`."
             )
-    if it.pull.revision != revision.number:
+    if it.pull.revision != before:
         suggest("Approve it", command_line("approve", pull.id))
 
 

@@ -12,7 +12,7 @@ from .mine import mine
 
 _COMMANDS = {
     "candidates": ("list_", "show"),
-    "decisions": ("approve", "reject", "edit"),
+    "decisions": ("approve", "reject", "undo", "edit", "restore"),
     "benchmarks": ("freeze", "export"),
     "grading": ("checkout", "grade"),
     "checkup": ("init", "doctor"),

@@ -34,6 +34,7 @@ def freeze(
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name, re.ASCII):
         raise UsageProblem(f"`{name}` can't name a benchmark. Use up to 100 letters, digits, dots and dashes.")
     with folders.locked(home.cache / "locks" / f"freeze-{name.lower()}"):
+        review.recount(home)
         with home.db.reading() as session:
             if queries.has_benchmark(session, name):
                 raise Problem(f"The benchmark `{name}` exists, and a benchmark never changes. Choose another name.")
@@ -96,7 +97,6 @@ def _prove_all(home: Home, name: str, approved: Sequence[Entry], watcher: Watche
 
 
 def as_frozen(session: Session, pull: Pull, revision: Revision, proof: Proof) -> FrozenTask:
-    decisions = queries.decisions(session, pull.id)
     return FrozenTask(
         id=pull.id,
         repository=queries.repository_name(session, pull),
@@ -106,11 +106,7 @@ def as_frozen(session: Session, pull: Pull, revision: Revision, proof: Proof) ->
         base_commit=pull.facts.base,
         merge_commit=pull.merge,
         digest=revision.digest,
-        approvals=tuple(
-            Approval(reviewer=it.reviewer, at=it.created_at)
-            for it in decisions
-            if it.verdict == Status.APPROVED and it.revision == revision.number
-        ),
+        approvals=tuple(Approval(reviewer=it.reviewer, at=it.created_at) for it in review.approvals(session, revision)),
         flags=revision.flags,
         traits=pull.traits,
         source=f"sources/{digest(pull.repository)[:16]}.pack",

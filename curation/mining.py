@@ -17,6 +17,7 @@ from ..pipeline.records import digest
 from ..pipeline.sources import history
 from ..pipeline.sources.clone import Clone
 from ..pipeline.sources.history import Window
+from . import kept_settings
 from .home import Home
 from .screening import filter_stage
 from .watcher import Watcher
@@ -57,11 +58,15 @@ class Funnel:
         return sorted(ids.items(), key=lambda cause: -len(cause[1]))
 
 
-def settings_for(clone: Clone, config: Path | None) -> settings.Settings:
+def settings_file(clone: Clone, config: Path | None) -> Path:
     """The file named, else the one at the top of the repository, else the one in the current folder."""
     places = [folder / settings.FILE_NAME for folder in (clone.top, Path()) if folder]
-    path = config or next((place for place in places if place.exists()), None)
-    return settings.load(path) if path else settings.Settings()
+    return config or next((place for place in places if place.exists()), places[0])
+
+
+def settings_for(clone: Clone, config: Path | None) -> settings.Settings:
+    path = settings_file(clone, config)
+    return settings.load(path) if config or path.exists() else settings.Settings()
 
 
 @contextmanager
@@ -91,6 +96,7 @@ def mine(home: Home, request: Request, watcher: Watcher) -> Funnel:
             watcher.say(_why_empty(clone, reader, request.window))
             return Funnel(clone.name, [])
         rows = filter_stage(home.db, clone, reader, found, chosen, watcher)
+        kept_settings.keep(home, clone.key, settings_file(clone, request.config), chosen)
         if request.stop_after != "filter":
             from .building import build_stage
 

@@ -12,7 +12,7 @@ from sqlmodel import Session, SQLModel, create_engine
 from ..pipeline import folders
 from ..pipeline.errors import Problem
 from ..pipeline.records import encodable
-from . import tables  # noqa: F401  (registers the tables)
+from . import tally
 
 MIGRATIONS: tuple[Callable[[Connection], None], ...] = ()
 """The first takes format 1 to 2, and so on."""
@@ -49,6 +49,7 @@ class Database:
                         migrate(session.connection())
                 else:
                     SQLModel.metadata.create_all(session.connection())
+                    tally.install(session.connection())
                 session.connection().exec_driver_sql(f"PRAGMA user_version = {FORMAT}")
 
     @contextmanager

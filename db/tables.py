@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import JSON, Column, DateTime, Dialect, Index, String, TypeDecorator, UniqueConstraint
+from sqlalchemy import JSON, Column, DateTime, Dialect, Index, String, TypeDecorator, UniqueConstraint, text
 from sqlmodel import Field, SQLModel
 
-from ..pipeline.records import Flag, Grade, Proof, PullRequest, Task, Traits
+from ..pipeline.records import Drop, Flag, Grade, Proof, PullRequest, Task, Traits
+from ..pipeline.settings import Settings
 
 
 class Status(StrEnum):
@@ -69,6 +70,9 @@ class Repository(SQLModel, table=True):
     name: str
     location: str = ""
     """The folder of the clone that was last mined."""
+    config: str = ""
+    """The path of its settings file, and in `settings` what that said."""
+    settings: Settings | None = typed(Settings)
 
 
 class Pull(SQLModel, table=True):
@@ -77,6 +81,8 @@ class Pull(SQLModel, table=True):
     __table_args__ = (
         UniqueConstraint("repository", "merge"),
         Index("pull_by_status", "status", "merged_at"),
+        Index("pull_by_score", "status", "score", "merged_at", "id"),
+        Index("pull_built", "status", "score", "merged_at", "id", sqlite_where=text("revision IS NOT NULL")),
         Index("pull_by_date", "repository", "merged_at"),
     )
 
@@ -112,8 +118,22 @@ class Pull(SQLModel, table=True):
         return Traits(language=self.language, area=self.area, kind=self.kind, complexity=self.complexity)
 
 
+class Tally(SQLModel, table=True):
+    """How many pull requests have a value of a column. Triggers write it: see `tally.py`."""
+
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    facet: str = Field(primary_key=True)
+    value: str = Field(primary_key=True)
+    status: str = Field(primary_key=True)
+    repository: str = Field(primary_key=True)
+    pulls: int
+
+
 class Revision(SQLModel, table=True):
     """One wording of a candidate. Its prompt and task never change: an edit makes the next."""
+
+    __table_args__ = (Index("revision_flags", "pull_id", "number", "flags"),)
 
     pull_id: str = Field(foreign_key="pull.id", primary_key=True)
     number: int = Field(primary_key=True)
@@ -126,6 +146,8 @@ class Revision(SQLModel, table=True):
     interface: tuple[tuple[str, str], ...] = typed(tuple[tuple[str, str], ...], ())
     flags: tuple[Flag, ...] = typed(tuple[Flag, ...], ())
     proof: Proof | None = typed(Proof)
+    drop: Drop | None = typed(Drop)
+    """Why it has no proof, once its tests were run."""
     full_proof: Proof | None = typed(Proof)
     full_proof_for: str | None = None
     """The benchmark that `full_proof` was made for, so that an interrupted freeze resumes."""
@@ -143,6 +165,7 @@ class Decision(SQLModel, table=True):
     note: str = ""
     reviewer: str
     created_at: datetime = moment()
+    undone_at: datetime | None = Field(default=None, sa_column=Column(_Moment))
 
 
 class Benchmark(SQLModel, table=True):

@@ -137,6 +137,9 @@ def prove(
         failures={
             encodable(test): why_not_passed(before, test) for test in sorted(touched.intersection(fail_to_pass))[:50]
         },
+        failing={
+            encodable(test): why_not_passed(after, test)[:500] for test in sorted(touched & after.having("failed"))
+        },
         seconds=round(seconds, 1),
     )
     return Finding(proof)

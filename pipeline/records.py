@@ -162,6 +162,8 @@ class Proof(Record):
     flaky: tuple[str, ...] = ()
     failures: dict[str, str] = {}
     """The fail-to-pass tests that the pull request touched (the first 50), and why each fails without the solution."""
+    failing: dict[str, str] = {}
+    """The tests that it touched which fail with the solution too, and so are not required; and why."""
     seconds: float = 0
     """How long one run with the solution took."""
 

@@ -20,11 +20,16 @@ class FilterSettings(Record):
     """More authors to treat as bots, by name or address; `*` matches anything."""
 
 
+class ReviewSettings(Record):
+    approvals: PositiveInt = 1
+
+
 class Settings(Record):
     filter: FilterSettings = FilterSettings()
     paths: PathSettings = PathSettings()
     environment: EnvironmentSettings = EnvironmentSettings()
     tests: Limits = Limits()
+    review: ReviewSettings = ReviewSettings()
 
 
 def load(path: Path) -> Settings:
