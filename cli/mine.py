@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import click
 
 from . import options
+from .mix import Mix, print_mix
 from .options import command_line
 from .terminal import coloured, count, plain, print_json, say, suggest, watching
 
 if TYPE_CHECKING:
-    from ..curation.mining import Funnel
+    from ..curation.funnel import Funnel
 
 
 class _Group(click.Group):
@@ -24,14 +25,23 @@ class _Group(click.Group):
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-@options.repo_option
+@click.option(
+    "--repo", default=".", metavar="R", help="A clone's folder (bare too), a URL, or owner/name. [default: .]"
+)
 @click.option(
     "--since", type=options.Moment(), help="The window's start: 30d, 6w, or a date (00:00 UTC). [default: 30d]"
 )
 @click.option("--until", type=options.Moment(), help="The window's end. [default: now]")
 @click.option("--pr", "numbers", type=int, multiple=True, metavar="N", help="Only this pull request; may be repeated.")
 @click.option("--branch", metavar="B", help="The line to mine. [default: HEAD]")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Stop once N candidates are proven.")
+@click.option("--path", "paths", multiple=True, metavar="P", help="Only changes to this folder; may be repeated.")
+@click.option("--commits", is_flag=True, help="Take each first-parent commit as a change, marked or not.")
+@click.option(
+    "--offline", is_flag=True, envvar="MINE_PRS_OFFLINE", help="Ask neither GitHub nor the remote for anything."
+)
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Prove N candidates, in the mix of the human work.")
+@click.option("--mix", type=Mix(), help="Another mix for --limit, as kind.fix=60,kind.feature=40.")
+@click.option("--seed", type=int, metavar="N", help="The same seed makes --limit pick the same ones. [default: 0]")
 @click.option(
     "--stop-after",
     type=click.Choice(["filter", "build", "vet"]),
@@ -51,7 +61,12 @@ def mine(
     until: datetime | None,
     numbers: tuple[int, ...],
     branch: str | None,
+    paths: tuple[str, ...],
+    commits: bool,
+    offline: bool,
     limit: int | None,
+    mix: dict[str, dict[str, float]] | None,
+    seed: int | None,
     stop_after: str,
     jobs: int | None,
     config: Path | None,
@@ -70,12 +85,25 @@ def mine(
     since = since or (datetime.fromtimestamp(0, UTC) if numbers else (until or datetime.now(UTC)) - timedelta(days=30))
     if until and until <= since:
         raise click.UsageError(f"--until ({until:%Y-%m-%d}) must be later than --since ({since:%Y-%m-%d}).")
+    if (mix or seed is not None) and not limit:
+        raise click.UsageError("--mix and --seed choose among the candidates, so they need --limit N.")
     from ..curation import mining
     from ..pipeline.sources.history import Window
 
     home = options.open_home()
     request = mining.Request(
-        Path(repo).expanduser(), Window(since, until), numbers, branch, config, limit, jobs, stop_after
+        repo,
+        Window(since, until),
+        numbers,
+        branch,
+        config,
+        limit,
+        jobs,
+        stop_after,
+        paths=paths,
+        commits=commits,
+        offline=offline,
+        mix={**(mix or {}), **({} if seed is None else {"seed": seed})},
     )
     with watching() as watcher:
         funnel = mining.mine(home, request, watcher)
@@ -84,10 +112,11 @@ def mine(
         from .candidates import as_record
 
         with home.db.reading() as session:
-            for pull in funnel.pulls:
+            for pull in funnel.rows:
                 print_json(as_record(queries.find(session, pull.id)))
-    if funnel.pulls:
+    if funnel.rows:
         print_funnel(funnel, err=as_json)
+        print_mix(funnel, err=as_json)
         _suggest_next(funnel)
 
 
@@ -106,7 +135,7 @@ def print_funnel(funnel: "Funnel", err: bool = False) -> None:
     from ..db.tables import Status
     from ..pipeline.reasons import REASONS
 
-    seen = len(funnel.pulls)
+    seen = len(funnel.rows)
     rows = [(reason, number, REASONS[reason]) for reason, number in funnel.dropped]
     rows += [
         row

@@ -1,6 +1,8 @@
 """The build stage of a mining run: each selected pull request is proven, or dropped, and stored at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 
 from ..db.tables import Pull, Revision, Status
 from ..pipeline.build import Built, Order, build
@@ -11,9 +13,13 @@ from ..pipeline.records import Drop, digest
 from ..pipeline.settings import Settings
 from ..pipeline.site import kept_site
 from ..pipeline.sources.clone import Clone
+from ..pipeline.sources.contents import Contents
 from ..prompts.draft import BY_TEMPLATE, Brief, draft
 from .home import Home
+from .mix import Share
+from .opening import supply_of
 from .review import revision_digest
+from .sampling import pick
 from .watcher import Watcher
 
 _RULES = 1
@@ -30,30 +36,59 @@ def build_stage(
     *,
     jobs: int,
     limit: int | None,
+    work: Sequence[Share] = (),
 ) -> None:
-    """Updates `rows` in place. With a limit, builds from the newest back until so many candidates stand."""
-    key = digest(_RULES, settings.environment, settings.tests, settings.paths)[:16]
+    """Updates `rows` in place. With a limit, builds until so many candidates stand, in the mix of `work`."""
+    key = digest(_RULES, settings.environment, settings.tests, settings.paths, settings.sources)[:16]
     due = [row for row in reversed(rows) if _is_due(row, key)]
-    standing = sum(row.status in (Status.PENDING, Status.APPROVED) for row in rows)
+    standing = len(_standing(rows))
     if not due or (limit and standing >= limit):
         return
     host, vault = home.host, home.vault(clone.key, clone.tip)
+    contents = Contents(vault, supply_of(home, clone, reader), settings)
     if not host.sandbox.isolates:
         watcher.say(f"Tests will run with a scrubbed environment, but no sandbox: {host.sandbox.lack}")
     watcher.begin("Proving", min(len(due), limit - standing) if limit else len(due))
+    say_once = cache(watcher.say)
 
     def step(row: Pull) -> Built | Drop:
-        base, merged = reader.text("rev-parse", f"{row.facts.base}^{{tree}}", f"{row.merge}^{{tree}}").split()
-        vault.take(reader, (base, merged))
+        trees = contents.fill(row.facts.base, row.merge)
+        for lack in trees.lacks:
+            say_once(lack)
         with kept_site(host, vault) as site:
-            return build(Order(base, merged, row.merged_at, clone.tag_before(row.facts.base)), settings, site)
+            order = Order(trees.base, trees.merged, row.merged_at, clone.tag_before(row.facts.base))
+            result = build(order, settings, site)
+        if isinstance(result, Built):  # only the filters know which files are generated
+            kept = [path for path in result.source_files if path in row.source_files]
+            return replace(result, source_files=kept or result.source_files)
+        if trees.lacks and result.reason == "broken":
+            raise StepError(trees.lacks[0], result.detail)
+        return result.but(detail="\n".join((result.detail, *trees.lacks)))
 
-    with side_by_side(step, due, jobs, lambda: limit - standing if limit else jobs) as results:
-        for row, result in results:
-            _store(home, row, result, key)
-            standing += isinstance(result, Built)
-            watcher.outcome(row.id, "proven" if isinstance(result, Built) else row.reason or "error", row.facts.title)
-            watcher.advance(isinstance(result, Built) or not limit)
+    for turn in _turns(due, rows, limit, work, settings):
+        with side_by_side(step, turn, jobs) as results:
+            for row, result in results:
+                _store(home, row, result, key)
+                outcome = "proven" if isinstance(result, Built) else row.reason or "error"
+                watcher.outcome(row.id, outcome, row.facts.title)
+                watcher.advance(isinstance(result, Built) or not limit)
+
+
+def _standing(rows: Sequence[Pull]) -> list[Pull]:
+    return [row for row in rows if row.status in (Status.PENDING, Status.APPROVED)]
+
+
+def _turns(
+    due: list[Pull], rows: Sequence[Pull], limit: int | None, work: Sequence[Share], settings: Settings
+) -> Iterator[list[Pull]]:
+    """Each turn has as many as are missing. It ends before the next is picked, so timing has no say in the choice."""
+    if not limit:
+        yield due
+        return
+    while due and (missing := limit - len(standing := _standing(rows))) > 0:
+        picked = {row.id for row in pick(due, standing, missing, work, settings.mix)}
+        yield [row for row in due if row.id in picked]
+        due = [row for row in due if row.id not in picked]
 
 
 def _is_due(row: Pull, key: str) -> bool:

@@ -17,7 +17,8 @@ from ..pipeline.sandbox import find_sandbox
 from ..pipeline.sources.clone import Clone
 from ..pipeline.toolchains.protocol import Toolchain
 from .home import Home
-from .mining import reading, settings_for
+from .mining import settings_for
+from .opening import reading
 
 _OLDEST_GIT = (2, 30)
 

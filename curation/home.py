@@ -45,6 +45,11 @@ class Home:
         return self._made() / "cache"
 
     @property
+    def clones(self) -> Path:
+        """Repositories that were named by URL, and whatever was fetched for a clone that lacked it."""
+        return self._made() / "clones"
+
+    @property
     def host(self) -> "Host":
         from ..pipeline.sandbox import find_sandbox
         from ..pipeline.site import Host

@@ -11,6 +11,7 @@ from sqlmodel import Field, SQLModel
 
 from ..pipeline.records import Drop, Flag, Grade, Proof, PullRequest, Task, Traits
 from ..pipeline.settings import Settings
+from ..pipeline.sources.merged import Merged, Span
 
 
 class Status(StrEnum):
@@ -70,9 +71,21 @@ class Repository(SQLModel, table=True):
     name: str
     location: str = ""
     """The folder of the clone that was last mined."""
+    fetched: tuple[Span, ...] = typed(tuple[Span, ...], ())
     config: str = ""
     """The path of its settings file, and in `settings` what that said."""
     settings: Settings | None = typed(Settings)
+
+
+class Fetched(SQLModel, table=True):
+    """What GitHub last said of a pull request."""
+
+    __table_args__ = (Index("fetched_by_date", "repository", "merged_at"),)
+
+    repository: str = Field(foreign_key="repository.key", primary_key=True)
+    number: int = Field(primary_key=True)
+    merged_at: datetime = moment()
+    facts: Merged = typed(Merged)
 
 
 class Pull(SQLModel, table=True):

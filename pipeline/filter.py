@@ -2,57 +2,39 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from fnmatch import fnmatch
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
-from unidiff.patch import PatchSet
-
-from .git import SUBMODULE, FileChange, Repo
-from .layout import Layout
-from .records import Drop, PullRequest, Traits
-from .settings import FilterSettings
+from .errors import StepError
+from .filters import assertions, authorship
+from .filters.reading import Reading, Screened
+from .git import SUBMODULE, GitError
+from .pool import default_jobs, side_by_side
+from .records import Drop, Flag, PullRequest
+from .settings import FilterSettings, Settings
 from .sources.history import LINE
-from .traits import Modules, complexity_of, heaviest, kind_of, language_of
+from .sources.supply import Supply
 
-_BOT = re.compile(
-    r"\[bot\]|(^|[-_ .])bot($|@)|^(dependabot|renovate|github[- ]actions|pre-commit-ci|pyup|snyk)\b", re.IGNORECASE
-)
 _SYNC = re.compile(
     rf"^(merge|sync)\W+((remote-tracking )?branch\W+|with\W+|from\W+)?(\w+/)?{LINE}"
     r"(\W*$|\W+(in|into|to|back|branch)\b)"
-    r"|^(chore\S*\s+)?(prepare( for)? )?(release|start|bump)( version)?( to)?:? v?\d+\.\d+\S*$",
+    r"|^(chore\S*\s+)?((prepare( for)? )?(release|start|bump)( version)?( to)?:? )?v?\d+\.\d+\S*$"
+    r"|^(chore\S*\s+)?(release|version packages)$",
     re.IGNORECASE,
 )
 _REVERT = re.compile(r'^revert(\s+["“#]|\s*[:(]|\s+(pr|commit)\b)', re.IGNORECASE)
-
-
-@dataclass
-class Screened:
-    """A pull request and what the filters have learnt of it."""
-
-    pull: PullRequest
-    changes: list[FileChange] = field(default_factory=list)
-    source_files: list[str] = field(default_factory=list)
-    test_files: list[str] = field(default_factory=list)
-    lines: int = 0
-    fingerprint: str | None = None
-    """Equal for two pull requests that add and remove the same lines of source."""
-    drop: Drop | None = None
-    inline_tests: bool = False
-    traits: Traits = field(default_factory=Traits)
+_NO_LIBRARY = re.compile(r"(?i)(^|[-_/.])(test\w*|fixtures?|docs?|ci|examples?|bench\w*|themes?)($|[-_/.])")
+_BATCH = 1000
 
 
 def bot(it: Screened, settings: FilterSettings) -> str | None:
-    names = (it.pull.author.lower(), it.pull.email.lower())
-    if any(_BOT.search(name) or any(fnmatch(name, pattern.lower()) for pattern in settings.bots) for name in names):
-        return f"Its author is {it.pull.author} <{it.pull.email}>."
-    return None
+    return authorship.bot(it.pull, settings)
 
 
 def sync(it: Screened, settings: FilterSettings) -> str | None:
     if it.pull.holds:
-        return f"It brings in other pull requests, which are mined on their own: {_numbers(it.pull.holds)}."
+        held = _some(f"#{number}" for number in it.pull.holds)
+        return f"It brings in other pull requests, which are mined on their own: {held}."
     return "Its title says that it is a sync or a release." if _SYNC.search(it.pull.title) else None
 
 
@@ -68,18 +50,38 @@ def part_of_another(it: Screened, settings: FilterSettings) -> str | None:
     return f"It is one commit of #{it.pull.inside}, and only cites a number." if it.pull.inside else None
 
 
+def by_an_agent(it: Screened, settings: FilterSettings) -> str | None:
+    mark = next(authorship.agent_marks(it.pull, settings), None)
+    if not mark and settings.drop_ai_assisted and (helped := next(authorship.assistance(it.pull, settings), None)):
+        return f"`filter.drop_ai_assisted` is set. {helped}"
+    return mark
+
+
+def only_generated(it: Screened, settings: FilterSettings) -> str | None:
+    if it.generated and not it.source:
+        return f"All its source is generated: {_some(f'{path} ({why})' for path, why in it.generated.items())}."
+    return None
+
+
 def no_source(it: Screened, settings: FilterSettings) -> str | None:
-    return None if it.source_files else "It changes only tests, documents or settings."
+    if it.source or it.generated:
+        return None
+    files = _some(change.path for change in it.changes)
+    return f"It changes only tests, documents or settings: {files}." if files else "It changes no file."
 
 
 def no_tests(it: Screened, settings: FilterSettings) -> str | None:
-    if it.inline_tests or any(not change.deleted and change.path in it.test_files for change in it.changes):
-        return None
-    return "It only deletes test files." if it.test_files else "It changes no test file."
+    if all(change.deleted for change in it.tests.values()):
+        return "It only deletes test files." if it.tests else "It changes no test."
+    if not it.source_hunks:
+        return None  # too large to be read
+    if not it.test_hunks:
+        return "It only moves test files."
+    return assertions.lack(it.test_hunks, settings.require_assertion)
 
 
 def too_many_files(it: Screened, settings: FilterSettings) -> str | None:
-    count, most = len(it.source_files), settings.max_source_files
+    count, most = len(it.source), settings.max_source_files
     return f"It changes {count} source files; `filter.max_source_files` is {most}." if count > most else None
 
 
@@ -88,66 +90,107 @@ def too_many_lines(it: Screened, settings: FilterSettings) -> str | None:
     return f"It changes {it.lines} lines of source; `filter.max_source_lines` is {most}." if it.lines > most else None
 
 
+def too_many_modules(it: Screened, settings: FilterSettings) -> str | None:
+    if (count := len(it.modules)) > (most := settings.max_modules):
+        return f"It changes {count} modules ({_some(sorted(it.modules))}); `filter.max_modules` is {most}."
+    return None
+
+
+def moves_a_library(it: Screened, settings: FilterSettings) -> str | None:
+    moved = [one.path for one in it.changes if one.new.mode == SUBMODULE and not _NO_LIBRARY.search(one.path)]
+    return f"Part of its change is in another repository: it moves the submodule {_some(moved)}." if moved else None
+
+
 Check = tuple[str, Callable[[Screened, FilterSettings], str | None]]
 
-BY_TEXT_AND_PATHS: tuple[Check, ...] = (
+BY_TEXT: tuple[Check, ...] = (
     ("bot", bot),
     ("sync", sync),
     ("revert", revert),
     ("duplicate", part_of_another),
+    ("ai-authored", by_an_agent),
+)
+"""What passes these is the repository's human work."""
+BY_DIFF: tuple[Check, ...] = (
+    ("generated", only_generated),
     ("no-source", no_source),
     ("no-tests", no_tests),
     ("too-large", too_many_files),
+    ("too-large", too_many_lines),
+    ("not-self-contained", too_many_modules),
+    ("not-self-contained", moves_a_library),
 )
-BY_DIFF: tuple[Check, ...] = (("too-large", too_many_lines),)
 
 
-def screen(pulls: Sequence[PullRequest], repo: Repo, layout: Layout, settings: FilterSettings) -> Iterator[Screened]:
-    changes = repo.changes_of((pull.base, pull.merge) for pull in pulls if pull.base)
-    for pull in pulls:
-        if not pull.base:
-            detail = "It is the first commit here. If the clone is shallow, run `git fetch --unshallow`."
-            yield Screened(pull, drop=Drop(reason="unreachable", detail=detail))
-            continue
-        it = Screened(pull, next(changes))
-        files = [change.path for change in it.changes if SUBMODULE not in (change.old.mode, change.new.mode)]
-        it.source_files, it.test_files = layout.having("source", files), layout.having("test", files)
-        if rust := [path for path in it.source_files if path.endswith(".rs")]:
-            added = repo.run("diff-tree", "-p", "-U0", pull.base, pull.merge, "--", *rust)
-            it.inline_tests = bool(re.search(rb"(?m)^\+.*(#\[(cfg\()?(\w+::)?test|assert\w*!)", added))
-        it.drop = _first_drop(BY_TEXT_AND_PATHS, it, settings)
-        if not it.drop:
-            _measure(it, repo)
-            it.drop = _first_drop(BY_DIFF, it, settings)
-        if not it.drop or it.drop.reason not in ("bot", "sync", "revert", "duplicate"):
-            it.traits = Traits(
-                language=heaviest((language_of(path), 1) for path in it.source_files),
-                area=heaviest((Modules(()).area(path), 1) for path in it.source_files or files),
-                kind=kind_of(pull, dict.fromkeys(it.source_files, 1), False),
-                complexity=complexity_of(it.lines, len(it.source_files)),
-            )
-        yield it
+@contextmanager
+def screening(
+    pulls: Sequence[PullRequest], supply: Supply, tip: str, settings: Settings
+) -> Iterator[Iterator[list[Screened]]]:
+    """Batches in order. While one waits for git, another is judged."""
+    reading, starts = Reading(supply, tip, settings), range(0, len(pulls), _BATCH)
+
+    def step(start: int) -> list[Screened]:
+        return _screen(pulls[start : start + _BATCH], reading, settings.filter)
+
+    def in_order(results: Iterator[tuple[int, list[Screened] | StepError]]) -> Iterator[list[Screened]]:
+        early: dict[int, list[Screened] | StepError] = {}
+        for start in starts:
+            while start not in early:
+                early.update([next(results)])
+            if isinstance(batch := early.pop(start), StepError):
+                raise batch
+            yield batch
+
+    with side_by_side(step, starts, min(default_jobs() + 1, 4)) as results:
+        yield in_order(results)
+
+
+def _screen(pulls: Sequence[PullRequest], reading: Reading, settings: FilterSettings) -> list[Screened]:
+    """A batch that git can't read is halved, until the pull request at fault stands alone."""
+    try:
+        read = iter(_judge(reading.paths([pull for pull in pulls if pull.base]), reading, settings))
+    except (GitError, ValueError) as error:
+        if half := len(pulls) // 2:
+            return _screen(pulls[:half], reading, settings) + _screen(pulls[half:], reading, settings)
+        return [_unreachable(pulls[0], f"git can't read its change. Fetch again, or run `git fsck`. {error}")]
+    first = "It is the first commit here. If the clone is shallow, run `git fetch --unshallow`."
+    return [next(read) if pull.base else _unreachable(pull, pull.lost or first) for pull in pulls]
+
+
+def _unreachable(pull: PullRequest, detail: str) -> Screened:
+    return Screened(pull, drop=Drop(reason="unreachable", detail=detail))
+
+
+def _judge(batch: list[Screened], reading: Reading, settings: FilterSettings) -> list[Screened]:
+    for it in batch:
+        it.drop = _first_drop(BY_TEXT, it, settings)
+    human = [it for it in batch if not it.drop]
+    reading.lines(human)
+    for it in human:
+        it.drop = _first_drop(BY_DIFF, it, settings)
+        signs = list(authorship.assistance(it.pull, settings))
+        if "ai-authored" in settings.off:
+            signs += authorship.agent_marks(it.pull, settings)
+        it.flags = (Flag(kind="ai-assisted", evidence=signs[0]),) if signs else ()
+        it.fingerprint = None if it.drop else _fingerprint(it)
+        it.source_hunks, it.test_hunks = {}, {}
+    return batch
 
 
 def _first_drop(checks: Sequence[Check], it: Screened, settings: FilterSettings) -> Drop | None:
-    return next((Drop(reason=reason, detail=found) for reason, check in checks if (found := check(it, settings))), None)
+    for reason, check in checks:
+        if reason not in settings.off and (found := check(it, settings)):
+            return Drop(reason=reason, detail=found)
+    return None
 
 
-def _measure(it: Screened, repo: Repo) -> None:
-    diff = repo.run("diff-tree", "-p", "-U0", "-M", it.pull.base, it.pull.merge, "--", *it.source_files)
-    # unidiff misreads headers that hold unusual file names, so it gets the hunks under a plain one.
-    hunks = (part.partition("\n@@ ")[2] for part in diff.decode(errors="replace").split("\ndiff --git "))
-    lines = [
-        line.line_type + "".join(line.value.split())
-        for file in PatchSet("\n".join(f"--- a\n+++ b\n@@ {text}" for text in hunks if text))
-        for hunk in file
-        for line in hunk
-        if line.is_added or line.is_removed
-    ]
-    it.lines = len(lines)
+def _fingerprint(it: Screened) -> str:
+    hunks = (hunk for its in it.source_hunks.values() for hunk in its)
+    lines = "".join("".join("-".join(["", *hunk.removed]) + "+".join(["", *hunk.added]) for hunk in hunks).split())
     content = lines or [change.new.blob for change in it.changes]
-    it.fingerprint = hashlib.sha256(ascii((it.source_files, content)).encode()).hexdigest()[:32]
+    return hashlib.sha256(ascii((list(it.source), content)).encode()).hexdigest()[:32]
 
 
-def _numbers(numbers: Sequence[int]) -> str:
-    return ", ".join(f"#{number}" for number in numbers[:5]) + (f" and {len(numbers) - 5} more" if numbers[5:] else "")
+def _some(names: Iterable[str]) -> str:
+    names = list(names)
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")

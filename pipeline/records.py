@@ -84,6 +84,8 @@ class PullRequest(Record):
     """Other pull requests that were merged into its branch."""
     inside: int | None = None
     """The pull request whose branch holds it, if it is a mere commit that cites a number."""
+    lost: str = ""
+    """Why it has no base, if GitHub names a merge commit that the line lacks."""
     credits: tuple[str, ...] = ()
     """The lines of its commits that say who else, or what, wrote them."""
     issues: tuple[Issue, ...] = ()

@@ -2,10 +2,11 @@
 
 import difflib
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from .errors import UsageProblem
 from .records import EnvironmentSettings, Limits, PathSettings, Record
@@ -16,8 +17,37 @@ FILE_NAME = "mine-prs.toml"
 class FilterSettings(Record):
     max_source_lines: PositiveInt = 600
     max_source_files: PositiveInt = 20
+    max_modules: PositiveInt = 5
+    require_assertion: bool = True
+    drop_ai_assisted: bool = False
     bots: tuple[str, ...] = ()
-    """More authors to treat as bots, by name or address; `*` matches anything."""
+    """More authors to treat as bots, by name, address or login; `*` matches anything. Likewise the next four."""
+    agents: tuple[str, ...] = ()
+    people: tuple[str, ...] = ()
+    agent_branches: tuple[str, ...] = ()
+    agent_labels: tuple[str, ...] = ()
+    off: tuple[
+        Literal["bot", "ai-authored", "sync", "revert", "duplicate", "no-tests", "too-large", "not-self-contained"], ...
+    ] = ()
+
+
+Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class MixSettings(Record):
+    """Weights for `--limit`. A trait that has none follows the window's human work."""
+
+    language: dict[str, Weight] = Field(default_factory=dict)
+    area: dict[str, Weight] = Field(default_factory=dict)
+    kind: dict[Literal["fix", "feature", "refactor", "config"], Weight] = Field(default_factory=dict)
+    complexity: dict[Literal["low", "medium", "high"], Weight] = Field(default_factory=dict)
+    seed: int = 0
+
+
+class SourceSettings(Record):
+    skip: tuple[str, ...] = ()
+    """Submodules and Git LFS files that no test needs."""
+    max_lfs_mb: PositiveInt = 2048
 
 
 class ReviewSettings(Record):
@@ -26,6 +56,8 @@ class ReviewSettings(Record):
 
 class Settings(Record):
     filter: FilterSettings = FilterSettings()
+    mix: MixSettings = MixSettings()
+    sources: SourceSettings = SourceSettings()
     paths: PathSettings = PathSettings()
     environment: EnvironmentSettings = EnvironmentSettings()
     tests: Limits = Limits()
@@ -45,6 +77,14 @@ def load(path: Path) -> Settings:
         raise UsageProblem(f"{path}: " + " ".join(_explain(dict(it)) for it in error.errors())) from error
 
 
+def with_mix(settings: Settings, given: Mapping[str, object]) -> Settings:
+    """With what the command line says of the mix, in place of what the file says."""
+    try:
+        return settings.but(mix=Settings.model_validate({"mix": settings.mix.model_dump() | dict(given)}).mix)
+    except ValidationError as error:
+        raise UsageProblem("--mix: " + " ".join(_explain(dict(it)) for it in error.errors())) from error
+
+
 def keys(model: type[BaseModel] = Settings, prefix: str = "") -> list[str]:
     """Every table and key, dotted."""
     found = []
@@ -57,7 +97,7 @@ def keys(model: type[BaseModel] = Settings, prefix: str = "") -> list[str]:
 
 
 def _explain(error: dict[str, Any]) -> str:
-    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    key = ".".join(part for part in error["loc"] if isinstance(part, str) and part != "[key]")
     if error["type"] != "extra_forbidden":
         return f"`{key}`: {error['msg'].replace('a valid tuple', 'a list, in square brackets')}."
 

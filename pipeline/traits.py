@@ -6,9 +6,6 @@ from collections.abc import Iterable, Mapping
 from .layout import BUILD_FILE
 from .records import PullRequest
 
-KINDS = ("fix", "feature", "refactor", "config")
-COMPLEXITIES = ("low", "medium", "high")
-
 _LANGUAGES = {
     ending: language
     for language, endings in {

@@ -45,6 +45,7 @@ class Cli:
     def popen(self, *args, env=None, **options):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_PRIVATE)}
         env = {**inherited, "MINE_PRS_HOME": str(self.home), "MINE_PRS_REVIEWER": "Reviewer", **self.env, **(env or {})}
+        env.setdefault("MINE_PRS_OFFLINE", "1")
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         argv = [sys.executable, "-m", "mine_prs.cli", *map(str, args)]
         return subprocess.Popen(argv, cwd=self.cwd, env=env, text=True, **(pipes | options))

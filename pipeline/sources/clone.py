@@ -1,7 +1,8 @@
 """The user's own repository. It is asked where things are, and never written to."""
 
+import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -38,9 +39,14 @@ class Clone:
     origin: str | None
     """The remote's host and path, without any password."""
     tip: str
+    url: str = field(default="", repr=False)
+    """The remote's, as git has it."""
+    promisor: str | None = None
+    """The remote that holds the rest of a partial clone."""
+    offline: bool = False
 
     @classmethod
-    def open(cls, folder: Path, branch: str | None = None) -> Self:
+    def open(cls, folder: Path, branch: str | None = None, offline: bool = False) -> Self:
         common = _ask(folder, "rev-parse", "--git-common-dir") if folder.is_dir() else None
         if common is None:
             raise Problem(f"{folder.resolve()} is not a git repository. Run this in a clone, or name one with --repo.")
@@ -53,10 +59,14 @@ class Clone:
                 f"{folder.resolve()} is empty: it has no commits to mine. Name another with --repo or --branch."
             )
         top = _ask(folder, "rev-parse", "--show-toplevel")
+        partial = _ask(folder, "config", "--local", "--get-regexp", r"^remote\..*\.promisor$", "true") or ""
+        promisor = partial.split()[0].removeprefix("remote.").removesuffix(".promisor") if partial else None
         url = _ask(folder, "config", "remote.origin.url") or ""
         address = _ADDRESS.match(url) if ":" in url and not url.startswith("file:") else None
         origin = f"{address[1]}/{address[2]}".lower() if address else None
-        return cls((folder / common).resolve(), Path(top) if top else None, origin, tip)
+        if promisor not in (None, "origin"):
+            url = _ask(folder, "config", f"remote.{promisor}.url") or url
+        return cls((folder / common).resolve(), Path(top) if top else None, origin, tip, url, promisor, offline)
 
     @property
     def key(self) -> str:
@@ -74,9 +84,12 @@ class Clone:
         shallow = self.git_dir / "shallow"
         return shallow.read_text().split() if shallow.exists() else []
 
-    def reader(self, folder: Path) -> Repo:
+    def reader(self, folder: Path, store: Repo | None = None) -> Repo:
         """A repository of ours, in an empty folder, that sees this one's objects and none of its settings."""
         reader = Repo.create(folder, borrow=self.git_dir / "objects", object_format=object_format(self.tip))
+        if store:
+            with (reader.objects / "info/alternates").open("ab") as file:
+                file.write(os.fsencode(store.objects) + b"\n")
         if ends := self.shallow_ends:
             (folder / "shallow").write_text("\n".join(ends) + "\n")
         return reader
