@@ -1,0 +1,1 @@
+"""A sandbox's only way out. It holds the key, guards the budget, and records each request."""
