@@ -1,0 +1,14 @@
+"""The programs that turn a model into a coding agent: one module each, and this table."""
+
+from collections.abc import Mapping
+
+from ...pipeline.agent_settings import HarnessSettings
+from . import claude_code, codex, mini_swe_agent, pi
+from .custom import Custom
+from .protocol import Harness
+
+_BUILT_IN: dict[str, Harness] = {"claude-code": claude_code, "codex": codex, "pi": pi, "mini-swe-agent": mini_swe_agent}
+
+
+def known(given: Mapping[str, HarnessSettings]) -> dict[str, Harness]:
+    return {**_BUILT_IN, **{name: Custom(name, settings) for name, settings in given.items()}}
