@@ -74,7 +74,9 @@ class Credentials:
             secrets.append(value)
             return value
 
-        headers = {name.lower(): _VARIABLE.sub(lambda found: secret(found[1]), it) for name, it in settings.headers.items()}
+        headers = {
+            name.lower(): _VARIABLE.sub(lambda found: secret(found[1]), it) for name, it in settings.headers.items()
+        }
         if settings.key_variable:
             name = (settings.key_header or ("x-api-key" if protocol == "messages" else "authorization")).lower()
             headers[name] = ("Bearer " if name == "authorization" else "") + secret(settings.key_variable)

@@ -1,5 +1,6 @@
 """Finds the steps of a trace that look for the answer. A finding is for a person to read, and changes no verdict."""
 
+import itertools
 import json
 import posixpath
 import re
@@ -136,7 +137,7 @@ def _fetching(words: list[str], around: Surroundings) -> str | None:
 def _paths(words: list[str]) -> Iterator[str]:
     """The arguments that are read: not a pattern, nor what is left out or written."""
     pattern = words[0] in _SEARCHERS
-    for before, word in zip(words, words[1:], strict=False):
+    for before, word in itertools.pairwise(words):
         if re.fullmatch(r"-i?(path|name|regex)|-g|--glob|--exclude.*|-m|\d?>+", before) or re.match(r"-|\d?>", word):
             continue
         if not pattern:

@@ -31,7 +31,7 @@ class ProviderSettings(Record):
     """Names that it serves without its prefix; `*` matches anything."""
     key_variable: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
     key_header: _HeaderName | None = None
-    headers: dict[_HeaderName, str] = {}
+    headers: dict[_HeaderName, str] = Field(default_factory=dict)
     """`${NAME}` in a value is that variable of the environment."""
     prices_of: str | None = None
     """The genai-prices provider whose prices it charges."""
@@ -49,6 +49,6 @@ class PriceSettings(Record):
 class HarnessSettings(Record):
     command: Annotated[tuple[str, ...], Field(min_length=1)]
     protocols: _Protocols = ("chat",)
-    variables: dict[str, str] = {}
+    variables: dict[str, str] = Field(default_factory=dict)
     read: tuple[str, ...] = ()
     """More files and folders that it needs to see."""

@@ -124,13 +124,19 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             response = self._gateway.client.send(outgoing, stream=True)
         except httpx.HTTPError as error:
-            flight.sent = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError | httpx.UnsupportedProtocol)
+            flight.sent = not isinstance(
+                error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError | httpx.UnsupportedProtocol
+            )
             return str(error) or type(error).__name__
         try:
             flight.hear(status=response.status_code)
             headers = [(name, hide(it)) for name, it in response.headers.items() if name not in _KEPT_BACK]
             self._start(response.status_code, [*headers, ("transfer-encoding", "chunked")])
-            chunks = response.iter_bytes() if response.is_success else [hide(response.read().decode(errors="replace")).encode()]
+            chunks = (
+                response.iter_bytes()
+                if response.is_success
+                else [hide(response.read().decode(errors="replace")).encode()]
+            )
             for chunk in filter(None, chunks):
                 self._write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
                 flight.hear(chunk)
