@@ -198,7 +198,8 @@ class Attempt(SQLModel, table=True):
     """One agent's try at one revision. It serves every benchmark that holds a task of this digest."""
 
     id: int | None = Field(default=None, primary_key=True)
-    pull_id: str = Field(foreign_key="pull.id", index=True)
+    pull_id: str = Field(index=True)
+    """The task's id. For a bundle from elsewhere, this home has no such pull request."""
     digest: str = Field(index=True)
     agent: str
     repeat: int = 0
@@ -218,4 +219,33 @@ class Attempt(SQLModel, table=True):
     cache_write_tokens: int = 0
     output_tokens: int = 0
     seconds: float = 0
+    ending: str | None = None
+    """How the agent's work ended, such as `done` or `time limit`. None if it was cut short, and must be done again."""
+    created_at: datetime = moment()
+
+
+class Request(SQLModel, table=True):
+    """One request of an attempt, as the gateway metered it."""
+
+    id: int | None = Field(default=None, primary_key=True)
+    attempt_id: int = Field(foreign_key="attempt.id", index=True)
+    outcome: str
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    context_tokens: int = 0
+    """All that was fed to the model, cached or not."""
+    cost_usd: float | None = None
+    estimated: bool = False
+    seconds: float = 0
+
+
+class RaceStop(SQLModel, table=True):
+    """An agent that a race stopped, because the cheaper `by` was as good on the `tasks` that both had run."""
+
+    benchmark: str = Field(primary_key=True)
+    agent: str = Field(primary_key=True)
+    by: str
+    tasks: int
     created_at: datetime = moment()

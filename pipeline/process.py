@@ -175,6 +175,16 @@ class Child:
                 return code
             self._watch(started, timeout)
 
+    def poll(self, seconds: float) -> int | None:
+        """Its exit status, or None if it still runs after `seconds`. Only its memory is limited."""
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+        if self._process.returncode is None and seconds >= _WATCH_SECONDS:
+            self._watch(time.monotonic(), float("inf"))
+        if _stopping.is_set():
+            raise Interrupted
+        return self._process.returncode
+
     def _watch(self, started: float, timeout: float) -> None:
         import psutil
 

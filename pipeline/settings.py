@@ -4,10 +4,11 @@ import difflib
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
+from .agent_settings import HarnessSettings, PriceSettings, ProviderSettings, RunSettings
 from .errors import UsageProblem
 from .records import EnvironmentSettings, Limits, PathSettings, Record
 
@@ -61,6 +62,10 @@ class Settings(Record):
     paths: PathSettings = PathSettings()
     environment: EnvironmentSettings = EnvironmentSettings()
     tests: Limits = Limits()
+    run: RunSettings = RunSettings()
+    providers: dict[str, ProviderSettings] = Field(default_factory=dict)
+    prices: dict[str, PriceSettings] = Field(default_factory=dict)
+    harnesses: dict[str, HarnessSettings] = Field(default_factory=dict)
     review: ReviewSettings = ReviewSettings()
 
 
@@ -92,7 +97,7 @@ def keys(model: type[BaseModel] = Settings, prefix: str = "") -> list[str]:
         found.append(prefix + name)
         for inner in (field.annotation, *get_args(field.annotation)):
             if isinstance(inner, type) and issubclass(inner, BaseModel):
-                found += keys(inner, f"{prefix}{name}.")
+                found += keys(inner, f"{prefix}{name}.{'NAME.' if get_origin(field.annotation) is dict else ''}")
     return found
 
 
