@@ -1,0 +1,1 @@
+"""From attempts to advice: statistics, charts and the page."""
