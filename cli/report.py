@@ -15,14 +15,23 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("name", required=False)
-@click.option("--attempts", type=options.PATH, metavar="CSV", help="Report on this file: agent, task, passed, cost_usd.")
+@click.option(
+    "--attempts", type=options.PATH, metavar="CSV", help="Report on this file: agent, task, passed, cost_usd."
+)
 @click.option("--bundle", type=options.PATH, metavar="DIR", help="Report on the attempts at an exported bundle.")
-@click.option("--workload", "logs", type=options.PATH, multiple=True, metavar="LOG", help="Weigh tasks as the work in these logs.")
+@click.option(
+    "--workload", "logs", type=options.PATH, multiple=True, metavar="LOG", help="Weigh tasks as the work in these logs."
+)
 @click.option("--out", type=options.PATH, metavar="DIR", help="Also write report.html, its charts and routing.json.")
 @options.json_option
 @options.home_option
 def report(
-    name: str | None, attempts: Path | None, bundle: Path | None, logs: tuple[Path, ...], out: Path | None, as_json: bool
+    name: str | None,
+    attempts: Path | None,
+    bundle: Path | None,
+    logs: tuple[Path, ...],
+    out: Path | None,
+    as_json: bool,
 ) -> None:
     """Say which agent gives the most for a dollar.
 
@@ -56,7 +65,9 @@ def report(
 
         say(f"Wrote {page.write(findings, out)}, with its charts, routing.json and report.json.")
     elif not as_json:
-        source = ["--attempts", str(attempts)] if attempts else ["--bundle", str(bundle)] if bundle else [findings.title]
+        source = (
+            ["--attempts", str(attempts)] if attempts else ["--bundle", str(bundle)] if bundle else [findings.title]
+        )
         say()
         suggest("For charts", command_line("report", *source, "--out", "DIR"))
 
@@ -108,5 +119,7 @@ def workload(logs: tuple[Path, ...], as_json: bool) -> None:
     if found.asks.total() < 30:
         say("So few asks give only a rough mix. Add more logs.")
     shares = ", ".join(f"{level} = {share:.2f}" for level, share in found.mix.items())
-    say(f"\nTo mine tasks in this mix with --limit, put this in mine-prs.toml:\n  [sample.mix]\n  complexity = {{ {shares} }}")
+    say(
+        f"\nTo mine tasks in this mix with --limit, put this in mine-prs.toml:\n  [sample.mix]\n  complexity = {{ {shares} }}"
+    )
     suggest("To weigh a report", command_line("report", "--workload", str(logs[0])))

@@ -70,10 +70,14 @@ def read_workload(paths: Iterable[Path]) -> Workload:
     files = [file for path in paths for file in (sorted(path.rglob("*.jsonl")) if path.is_dir() else [path])]
     for file in dict.fromkeys(file.resolve() for file in files):
         asks = _calls_of_each_ask(_events(file, workload.unread))
-        workload.asks.update(next((level for level, most in MOST_CALLS.items() if calls <= most), "high") for calls in asks)
+        workload.asks.update(
+            next((level for level, most in MOST_CALLS.items() if calls <= most), "high") for calls in asks
+        )
         if not asks:
             workload.unread.append(f"{file}: no call to a model is logged there.")
     if not workload.asks:
-        advice = "Give JSON Lines logs of the gateway, of Claude Code (~/.claude/projects) or of Codex (~/.codex/sessions)."
+        advice = (
+            "Give JSON Lines logs of the gateway, of Claude Code (~/.claude/projects) or of Codex (~/.codex/sessions)."
+        )
         raise Problem("\n".join([f"No work of an agent was found. {advice}", *workload.unread[:5]]))
     return workload

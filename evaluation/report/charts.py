@@ -77,7 +77,9 @@ def _scatter(findings: Findings, axes: Axes, points: Sequence[tuple[float, float
     figure.set_layout_engine("none")
     rows = {it.agent: str(at) for at, it in enumerate(findings.standings, 1)}
     named = len(points) <= _MOST_NAMED
-    place(axes, [(x, y, _short(it.agent) if named or it.frontier else rows[it.agent], it.frontier) for x, y, it in points])
+    place(
+        axes, [(x, y, _short(it.agent) if named or it.frontier else rows[it.agent], it.frontier) for x, y, it in points]
+    )
 
 
 def cost_against_passes(findings: Findings) -> Figure | None:
@@ -87,17 +89,25 @@ def cost_against_passes(findings: Findings) -> Figure | None:
     figure = _figure(6.4 if len(points) > _MOST_NAMED else 4.8)
     axes = figure.add_subplot(xlabel="cost a task", ylabel="pass rate")
     for x, _, it in points:
-        axes.plot([x, x], [it.pass_rate_low or 0, it.pass_rate_high or 0], color=_BLUE if it.frontier else _GREY, alpha=0.25)
+        axes.plot(
+            [x, x], [it.pass_rate_low or 0, it.pass_rate_high or 0], color=_BLUE if it.frontier else _GREY, alpha=0.25
+        )
     edge = sorted((x, y) for x, y, it in points if it.frontier)
     axes.step([x for x, _ in edge], [y for _, y in edge], where="post", color=_BLUE, linewidth=1, linestyle=":")
     _money_axis(axes, "x", [x for x, _, _ in points])
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%" if -1e-9 < value < 1.0001 else ""))
+    axes.yaxis.set_major_formatter(
+        FuncFormatter(lambda value, _: f"{100 * value:g}%" if -1e-9 < value < 1.0001 else "")
+    )
     _scatter(findings, axes, points)
     return figure
 
 
 def token_against_task(findings: Findings) -> Figure | None:
-    points = [(it.usd_per_million_tokens, it.cost_per_task, it) for it in findings.standings if it.usd_per_million_tokens and it.cost_per_task]
+    points = [
+        (it.usd_per_million_tokens, it.cost_per_task, it)
+        for it in findings.standings
+        if it.usd_per_million_tokens and it.cost_per_task
+    ]
     if len(points) < 2:
         return None
     figure = _figure(4.8)
@@ -118,11 +128,20 @@ def across_harnesses(findings: Findings) -> Figure | None:
     if not models:
         return None
     harnesses = sorted({harness for runs in models.values() for harness in runs})
-    measures = {"cost_per_task": "cost a task", "pass_rate": "pass rate", "context_tokens_per_task": "tokens re-fed for a task"}
-    shown = [key for key in measures if any(getattr(it, key) is not None for runs in models.values() for it in runs.values())]
+    measures = {
+        "cost_per_task": "cost a task",
+        "pass_rate": "pass rate",
+        "context_tokens_per_task": "tokens re-fed for a task",
+    }
+    shown = [
+        key for key in measures if any(getattr(it, key) is not None for runs in models.values() for it in runs.values())
+    ]
     figure = _figure(1.6 + 0.42 * len(models))
     panels = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
-    formats = {"cost_per_task": FuncFormatter(lambda value, _: dollars(value) if value >= 0 else ""), "pass_rate": PercentFormatter(1)}
+    formats = {
+        "cost_per_task": FuncFormatter(lambda value, _: dollars(value) if value >= 0 else ""),
+        "pass_rate": PercentFormatter(1),
+    }
     handles = {}
     for axes, key in zip(panels, shown, strict=True):
         for row, runs in enumerate(models.values()):
@@ -132,7 +151,9 @@ def across_harnesses(findings: Findings) -> Figure | None:
                 at = harnesses.index(harness)
                 # Each harness sits a little off the line, so that equal values don't hide one another.
                 y = row + 0.3 * ((at + 0.5) / len(harnesses) - 0.5)
-                handles[harness] = axes.scatter([value], [y], color=_SERIES[at % 6], marker="osD^vP"[(at + at // 6) % 6], zorder=3)
+                handles[harness] = axes.scatter(
+                    [value], [y], color=_SERIES[at % 6], marker="osD^vP"[(at + at // 6) % 6], zorder=3
+                )
         axes.set(xlabel=measures[key], ylim=(len(models) - 0.5, -0.5))
         axes.locator_params(axis="x", nbins=4)
         axes.xaxis.set_major_formatter(formats.get(key, FuncFormatter(lambda value, _: f"{value:,.0f}")))

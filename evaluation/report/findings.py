@@ -109,7 +109,9 @@ class Findings:
     def advice(self) -> list[str]:
         if len(self.grid.tasks) < _FEWEST_FOR_ADVICE:
             count = len(self.grid.tasks)
-            return [f"{count} tasks can't support advice: gaps of 30 points may be luck. Use {_FEWEST_FOR_ADVICE} or more."]
+            return [
+                f"{count} tasks can't support advice: gaps of 30 points may be luck. Use {_FEWEST_FOR_ADVICE} or more."
+            ]
         return [_tier_advice(members) for members in self._tiers]
 
     @property
@@ -118,7 +120,9 @@ class Findings:
         lines = []
         for a, b in [pair for members in self._tiers for pair in pairwise(members)][:3]:
             needed = tasks_to_separate(self.grid, self.grid.agents.index(a.agent), self.grid.agents.index(b.agent))
-            outlook = f"about {needed:,} tasks would separate them, if the gap is real" if needed else "no gap shows at all"
+            outlook = (
+                f"about {needed:,} tasks would separate them, if the gap is real" if needed else "no gap shows at all"
+            )
             lines.append(f"{a.agent} and {b.agent} are tied: {outlook}.")
         return lines
 
@@ -138,7 +142,9 @@ class Findings:
 
     @property
     def remarks(self) -> list[str]:
-        lines = [f"The race stopped {it.agent} after {it.tasks} tasks: {it.by} is cheaper and as good." for it in self.stops]
+        lines = [
+            f"The race stopped {it.agent} after {it.tasks} tasks: {it.by} is cheaper and as good." for it in self.stops
+        ]
         if errors := int(self.grid.errors.sum()):
             lines.append(f"{errors:,} attempts ended in an error, and count neither way.")
         if self.saturated or self.never_solved:

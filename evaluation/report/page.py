@@ -14,7 +14,11 @@ from .findings import Findings, dollars, percent
 def write(findings: Findings, folder: Path) -> Path:
     """Returns the page's path."""
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
-    templates.filters |= {"dollars": dollars, "percent": percent, "base64": lambda data: base64.b64encode(data).decode()}
+    templates.filters |= {
+        "dollars": dollars,
+        "percent": percent,
+        "base64": lambda data: base64.b64encode(data).decode(),
+    }
     drawn = charts(findings)
     routing = {"unsupported": findings.routing} if isinstance(findings.routing, str) else asdict(findings.routing)
     data = {

@@ -55,7 +55,9 @@ def route(grid: Grid, traits: Mapping[str, Traits], mix: Mapping[str, float] | N
     passed, cost = grid.passed[np.ix_(agents, tasks)], grid.cost[np.ix_(agents, tasks)]
     cost = np.where(np.isnan(cost), row_means(grid.cost)[agents, None], cost)
     of_tasks = [traits.get(grid.tasks[at], Traits()) for at in tasks]
-    by = next((name for name in ("complexity", "language", "area") if len({getattr(it, name) for it in of_tasks}) > 1), _ANY)
+    by = next(
+        (name for name in ("complexity", "language", "area") if len({getattr(it, name) for it in of_tasks}) > 1), _ANY
+    )
     kinds = np.array([getattr(it, by, _ANY) or "unknown" for it in of_tasks])
 
     folds = np.random.default_rng(0).permutation(len(tasks)) % _FOLDS
@@ -65,7 +67,11 @@ def route(grid: Grid, traits: Mapping[str, Traits], mix: Mapping[str, float] | N
         routes, best = _fit(passed[:, seen], cost[:, seen], kinds[seen])
         routed[~seen], default[~seen] = [routes.get(kind, best) for kind in kinds[~seen]], best
     each = np.arange(len(tasks))
-    weights = np.array([mix.get(kind, 0) / (kinds == kind).sum() for kind in kinds]) if mix and by == "complexity" else 0 * each
+    weights = (
+        np.array([mix.get(kind, 0) / (kinds == kind).sum() for kind in kinds])
+        if mix and by == "complexity"
+        else 0 * each
+    )
     weights = weights / weights.sum() if weights.any() else np.full(len(tasks), 1 / len(tasks))
     losses = passed[default, each] - passed[routed, each]
     loss, spent = float(weights @ losses), float(weights @ cost[default, each])

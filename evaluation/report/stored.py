@@ -49,5 +49,8 @@ def stored_findings(
         for it in attempts
     ]
     if doubted := sorted({it.agent for it in attempts if it.flags or it.verdict == "tampered"}):
-        notes = [*notes, f"Some attempts sought the answer or bent the tests, by: {', '.join(doubted)}. See their traces."]
+        notes = [
+            *notes,
+            f"Some attempts sought the answer or bent the tests, by: {', '.join(doubted)}. See their traces.",
+        ]
     return Findings(name, Grid(results), dict(tasks.values()), (), mix, notes)

@@ -73,7 +73,9 @@ def test_intervals_frontier_and_tiers_agree_with_a_plain_calculation(field):
     points = {agent: (outcomes[agent].count("1"), -costs[agent]) for agent in outcomes}
     for agent, it in found.items():
         mine = points[agent]
-        assert (it.pass_rate_low, it.pass_rate_high) == pytest.approx(binomtest(mine[0], 24).proportion_ci(method="wilson"), abs=1e-6)
+        assert (it.pass_rate_low, it.pass_rate_high) == pytest.approx(
+            binomtest(mine[0], 24).proportion_ci(method="wilson"), abs=1e-6
+        )
         assert it.frontier == (not any(p != mine and p[0] >= mine[0] and p[1] >= mine[1] for p in points.values()))
         assert all(found[other].tier < it.tier for other in found if beats(other, agent))
         assert it.tier == 1 or any(beats(other, agent) for other in found)
@@ -121,7 +123,9 @@ def test_a_file_as_spreadsheets_save_it_reads_the_same(tmp_path, text):
     assert read_attempts(tmp_path / "saved.csv") == read_attempts(tmp_path / "clean.csv")
 
 
-@pytest.mark.parametrize("line", ['a,t3,1,"1,234"', "a,t3,maybe,1", "a,t3,1,-2", "a,t3,1,0,25", ",t3,1,1", "a,t3,1,inf"])
+@pytest.mark.parametrize(
+    "line", ['a,t3,1,"1,234"', "a,t3,maybe,1", "a,t3,1,-2", "a,t3,1,0,25", ",t3,1,1", "a,t3,1,inf"]
+)
 def test_a_doubtful_line_is_named(tmp_path, line):
     (tmp_path / "a.csv").write_text(CLEAN + line)
     with pytest.raises(Problem, match="line 5"):
