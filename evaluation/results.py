@@ -80,7 +80,8 @@ class Grid:
 
 
 def ratio(top: Matrix, bottom: Matrix) -> Matrix:
-    return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
+    np.divide(top, bottom, out=(quotient := np.full(np.shape(top), np.nan)), where=bottom > 0)
+    return quotient
 
 
 def row_means(matrix: Matrix) -> Matrix:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -21,7 +22,7 @@ _BLUE, _GREY = "#0b63b6", "#8b96a1"
 _SERIES = (_BLUE, "#d9730d", "#1a8f6a", "#b0489b", "#5f6b76", "#8a6d00")
 _MOST_NAMED = 10
 _MOST_ROWS = 60
-_STYLE = {
+_STYLE: dict[Any, object] = {
     "text.parse_math": False,
     "svg.hashsalt": "mine-prs",
     "font.size": 10,
@@ -169,7 +170,7 @@ def task_by_agent(findings: Findings) -> Figure | None:
     if not agents:
         return None
     order = np.argsort(-row_means(grid.passed.T), kind="stable")
-    cells = grid.passed[np.ix_([grid.agents.index(agent) for agent in agents], order)]
+    cells = grid.passed[[grid.agents.index(agent) for agent in agents]][:, order]
     named = len(order) <= 40
     figure = _figure(0.8 + 0.22 * len(agents) + 1.4 * named)
     axes = figure.add_subplot()

@@ -112,7 +112,8 @@ class Findings:
             return [
                 f"{count} tasks can't support advice: gaps of 30 points may be luck. Use {_FEWEST_FOR_ADVICE} or more."
             ]
-        return [_tier_advice(members) for members in self._tiers]
+        tiers = self._tiers
+        return [_tier_advice(it, [one for tier in tiers[:at] for one in tier]) for at, it in enumerate(tiers)]
 
     @property
     def close_calls(self) -> list[str]:
@@ -155,14 +156,16 @@ class Findings:
         return lines
 
 
-def _tier_advice(members: Sequence[Standing]) -> str:
+def _tier_advice(members: Sequence[Standing], better: Sequence[Standing]) -> str:
     best = members[0]
     priced = [(it.cost_per_task, it) for it in members if it.cost_per_task is not None]
     if not priced:
         return f"Tier {best.tier}: {best.agent} leads at {percent(best.pass_rate)}, but no cost in this tier is known."
     (least, cheapest), (most, dearest) = min(priced, key=lambda it: it[0]), max(priced, key=lambda it: it[0])
-    line = f"Tier {best.tier}: use {cheapest.agent}, which passes {percent(cheapest.pass_rate)} at {dollars(least)} a task."
+    if any(it.cost_per_task is not None and it.cost_per_task <= least for it in better):
+        return f"Tier {best.tier}: none. Its cheapest, {cheapest.agent}, costs no less than a better agent."
+    line = f"Tier {best.tier}: use {cheapest.agent}, at {percent(cheapest.pass_rate)} and {dollars(least)} a task."
     rival, price = (best, best.cost_per_task) if best is not cheapest and best.cost_per_task else (dearest, most)
     if price > least:
-        line += f" It saves {1 - least / price:.0%} against {rival.agent} ({percent(rival.pass_rate)}), with which it is tied."
+        line += f" It is tied with {rival.agent} ({percent(rival.pass_rate)}), and saves {1 - least / price:.0%}."
     return line

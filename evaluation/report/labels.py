@@ -21,7 +21,7 @@ def place(axes: Axes, points: Sequence[tuple[float, float, str, bool]]) -> None:
         x, y, text, strong = points[at]
         style = {"fontsize": 9 if strong else 8, "fontweight": "bold" if strong else "normal"}
         probe = axes.text(x, y, text, fontdict=style)
-        size = probe.get_window_extent().size + 3 * scale
+        size = np.array(probe.get_window_extent().size) + 3 * scale
         probe.remove()
         for distance, angle in ((distance, math.radians(angle)) for distance in _DISTANCES for angle in _ANGLES):
             way = np.array([math.cos(angle), math.sin(angle)])

@@ -61,11 +61,12 @@ def route(grid: Grid, traits: Mapping[str, Traits], mix: Mapping[str, float] | N
     kinds = np.array([getattr(it, by, _ANY) or "unknown" for it in of_tasks])
 
     folds = np.random.default_rng(0).permutation(len(tasks)) % _FOLDS
-    routed, default = np.zeros(len(tasks), int), np.zeros(len(tasks), int)
+    table, default = _fit(passed, cost, kinds)
+    routed = np.zeros(len(tasks), int)
     for fold in range(_FOLDS):
         seen = folds != fold
         routes, best = _fit(passed[:, seen], cost[:, seen], kinds[seen])
-        routed[~seen], default[~seen] = [routes.get(kind, best) for kind in kinds[~seen]], best
+        routed[~seen] = [routes.get(kind, best) for kind in kinds[~seen]]
     each = np.arange(len(tasks))
     weights = (
         np.array([mix.get(kind, 0) / (kinds == kind).sum() for kind in kinds])
@@ -77,12 +78,11 @@ def route(grid: Grid, traits: Mapping[str, Traits], mix: Mapping[str, float] | N
     loss, spent = float(weights @ losses), float(weights @ cost[default, each])
     half = 1.96 * float(np.sqrt(weights**2 @ (losses - loss) ** 2))
 
-    routes, best = _fit(passed, cost, kinds)
     names = [grid.agents[at] for at in agents]
     return Routing(
         by=by,
-        routes={kind: names[at] for kind, at in routes.items()},
-        default=names[best],
+        routes={kind: names[at] for kind, at in table.items()},
+        default=names[default],
         saving=1 - float(weights @ cost[routed, each]) / spent if spent else 0,
         loss=loss,
         loss_low=loss - half,

@@ -49,11 +49,11 @@ def beats(grid: Grid) -> NDArray[np.bool_]:
 def tiers(grid: Grid) -> list[int | None]:
     """A tier is all that nobody left beats, so no two of a tier differ significantly."""
     better, left = beats(grid), grid.attempts.any(axis=1)
-    found: list[int | None] = [None] * len(left)
+    found: list[int | None] = [None] * len(grid.agents)
     tier = 0
     while left.any():
         tier += 1
-        defeats = np.where(left, better[left].sum(axis=0), len(left))
+        defeats = np.where(left, better[left].sum(axis=0), len(grid.agents))
         top = defeats == defeats.min()  # above 0 only if agents on different tasks beat one another in a ring
         for at in np.flatnonzero(top):
             found[at] = tier

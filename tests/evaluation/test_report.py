@@ -113,7 +113,8 @@ CLEAN = "agent,task,passed,cost_usd\na,t1,1,0.25\na,t2,0,\nb,t1,,1200.5\n"
 @pytest.mark.parametrize(
     "text",
     [
-        "\ufeffOur results\r\n\r\nAgent;Task;Passed;Cost (USD)\r\na;t1;TRUE;0,25\r\n;;;\r\na;t2;FALSE;\r\nb;t1;;1.200,5\r\n",
+        "\ufeffOur results\r\n\r\nAgent;Task;Passed;Cost (USD)\r\n"
+        "a;t1;TRUE;0,25\r\n;;;\r\na;t2;FALSE;\r\nb;t1;;1.200,5\r\n",
         'cost_usd\tagent\ttask\tpassed\t\n$0.25\t a \tt1\tyes\t\nN/A\ta\tt2\tno\n"$1,200.50"\tb\tt1\terror\n',
     ],
 )
