@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 
 _DISTANCES = (7, 16, 28, 44, 64, 90, 120)
-_ANGLES = (30, 150, -30, -150, 90, -90, 0, 180, 60, 120, -60, -120)
+_ANGLES = (150, 30, -30, -150, 90, -90, 0, 180, 60, 120, -60, -120)
 _POINT = 5
 
 
