@@ -15,7 +15,6 @@ _COMMANDS = {
     "decisions": ("approve", "reject", "undo", "edit", "restore"),
     "benchmarks": ("freeze", "export"),
     "grading": ("checkout", "grade"),
-    "report": ("report", "workload"),
     "checkup": ("init", "doctor"),
     "demo": ("demo",),
 }
