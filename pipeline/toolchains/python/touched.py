@@ -9,11 +9,13 @@ from ...records import Environment
 from ...site import Site
 from ..protocol import Aim, Change
 from . import syntax
+from .importers import reaching
 from .manifests import find_root
 from .runner import WHOLE_SUITE
 
 _TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_tests?)\.py$")
 _SHORT_FILE_LINES = 150
+_SMALL_SUITE_FILES = 200
 _SETTINGS_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini")
 _DATA_FOLDER = re.compile(r"(^|/)(data|testdata|test_data|fixtures|cases|resources|samples|snapshots)/")
 _HAS_TESTS = re.compile(rb"^\s*(async\s+)?def test|^class \w*Test|^class .*Test\w*\)", re.MULTILINE)
@@ -163,8 +165,17 @@ def aims(change: Change) -> Iterator[Aim]:
 
 
 def dependents(change: Change, environment: Environment, site: Site) -> tuple[str, ...] | None:
-    """The project's whole suite: Python can import anything at run time, so nothing less is sure."""
-    return (WHOLE_SUITE, *sorted({*_Edits(change).modules, *_unittest_modules(change)}))
+    """The whole suite, which also catches harm far from the solution; in a large one, what imports the change."""
+    tree, modules = change.merged, _Edits(change).modules
+    changed = [*change.source_files, *change.test_files]
+    tests = {path for path in tree.entries if path.startswith(change.root) and _TEST_FILE.search(path)}
+    only_code = all(path.endswith(".py") and not _DATA_FOLDER.search(path) for path in changed)
+    if len(tests) > _SMALL_SUITE_FILES and only_code:
+        sources = tree.read_all(path for path in tree.entries if path.endswith(".py"))
+        reached = {path for path in reaching(sources, changed) & tests if find_root(tree, path) == change.root}
+        if 0 < 2 * len(reached) < len(tests):
+            return tuple(sorted({*modules, *reached}))
+    return (WHOLE_SUITE, *sorted({*modules, *_unittest_modules(change)}))
 
 
 def _unittest_modules(change: Change) -> list[str]:
