@@ -1,0 +1,33 @@
+"""Finds what a solver could not learn from the prompt."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ..records import Flag
+from .case import Case
+from .signs import size
+from .welds import Suspect
+
+_FEW_WORDS = 8
+_SMALL = 10
+
+
+def problem_of(prompt: str) -> str:
+    """The prompt less the sections that our templates give every task."""
+    return re.split(r"(?m)^## (?:Goal\n\nChange the code in this|Constraints|Interface)", prompt)[0].removeprefix("## Problem")
+
+
+def too_short(case: Case) -> Iterator[Flag]:
+    count = len(problem_of(case.prompt).split())
+    if count < _FEW_WORDS and size(case) > _SMALL and "## Interface" not in case.prompt:
+        evidence = f"The prompt describes the problem in {count} words, and the solution adds {size(case)} lines."
+        yield Flag(kind="underspecified", evidence=evidence)
+
+
+def unknowable(case: Case, suspects: Sequence[Suspect]) -> Iterator[Flag]:
+    """Expected errors and texts that neither the prompt nor the base's code gives."""
+    texts = [it for it in suspects if it.kind == "text"]
+    pieces = {it: max(re.split(r"[^A-Za-z ]+", it.what), key=len).strip() for it in texts}
+    known = case.known([piece for piece in pieces.values() if piece], True) if texts else set()
+    yield from [it.flag("underspecified") for it in texts if " " in pieces[it] and pieces[it] not in known][:2]
+    yield from [it.flag("underspecified") for it in suspects if it.kind == "error"][:2]
