@@ -1,0 +1,104 @@
+"""The vet stage of a mining run: each candidate's flags, stored as soon as they are known."""
+
+from collections.abc import Sequence
+
+from ..db import queries
+from ..db.queries import Candidate
+from ..db.tables import Pull, Revision, Status, Vetting
+from ..pipeline.errors import StepError
+from ..pipeline.git import Repo
+from ..pipeline.pool import side_by_side
+from ..pipeline.records import Findings, Flag, digest
+from ..pipeline.settings import VetSettings
+from ..pipeline.site import kept_site
+from ..pipeline.vet import verdicts
+from ..pipeline.vet.regressions import regressions
+from . import saturation
+from .home import Home
+from .saturation import replace_flags
+from .watcher import Watcher
+
+_KINDS = ("welded", "leak", "underspecified", "weak", "unvetted")
+_STANDING = (Status.PENDING, Status.APPROVED)
+
+Due = tuple[Pull, Revision, Vetting]
+
+
+def _key(revision: Revision, settings: VetSettings) -> str:
+    return digest(verdicts.RULES, revision.number, revision.digest, settings)[:16]
+
+
+def _due(home: Home, names: Sequence[str], settings: VetSettings | None) -> list[Due]:
+    """With no settings, each keeps those that it was last vetted under."""
+    due = []
+    with home.db.reading() as session:
+        for name in names:
+            it = queries.find(session, name)
+            last = session.get(Vetting, it.pull.id) or Vetting(pull_id=it.pull.id, settings=VetSettings())
+            now = Vetting(pull_id=it.pull.id, settings=settings or last.settings, findings=last.findings)
+            if it.revision and it.revision.proof and last.key != _key(it.revision, now.settings):
+                due.append((it.pull, it.revision, now))
+    return due
+
+
+def _vet_all(home: Home, due: Sequence[Due], watcher: Watcher, jobs: int) -> None:
+    def step(item: Due) -> tuple[list[Flag], Findings]:
+        pull, revision, vetting = item
+        assert revision.proof
+        with kept_site(home.host, home.vault(pull.repository, pull.merge)) as site:
+            return verdicts.vet(revision.prompt, revision.task, revision.proof, site, vetting.settings, vetting.findings)
+
+    with side_by_side(step, due, jobs) as results:
+        for (pull, revision, vetting), result in results:
+            kinds: Sequence[str] = _KINDS
+            if isinstance(result, StepError):  # what was doubted before stays in doubt
+                evidence = f"Vetting failed, and the next mining run tries again: {result}"
+                kinds, flags = ("unvetted",), [Flag(kind="unvetted", evidence=evidence)]
+            else:
+                flags, vetting.findings = result
+                vetting.key = _key(revision, vetting.settings)
+            with home.db.writing() as session:
+                now, stored = session.get_one(Pull, pull.id), session.get_one(Revision, (pull.id, revision.number))
+                more = saturation.attempt_flags(session, stored)
+                replace_flags(now, stored, (*kinds, *saturation.KINDS), [*flags, *more])
+                session.merge(vetting)
+            for kind, evidence in {flag.kind: flag.evidence for flag in reversed(flags)}.items():
+                watcher.outcome(pull.id, kind, evidence.partition("\n")[0])
+            watcher.advance()
+
+
+def vet_stage(
+    home: Home, reader: Repo, tip: str, rows: Sequence[Pull], settings: VetSettings, watcher: Watcher, *, jobs: int
+) -> None:
+    """Vets what is new or was edited. Whatever goes wrong, a candidate stays a candidate."""
+    if due := _due(home, [row.id for row in reversed(rows) if row.status in _STANDING], settings):
+        watcher.begin("Vetting", len(due))
+        _vet_all(home, due, watcher, jobs)
+    if rows:
+        _flag_regressions(home, reader, tip, rows[0].repository, watcher)
+
+
+def _flag_regressions(home: Home, reader: Repo, tip: str, repository: str, watcher: Watcher) -> None:
+    """Over all the repository's candidates, since the blame may come long after a window was mined."""
+    with home.db.reading() as session:
+        pulls = [
+            it.pull
+            for it in queries.candidates(session, _STANDING)
+            if it.pull.repository == repository and it.revision
+            if not any(flag.kind == "regressed" for flag in it.revision.flags)
+        ]
+    found = regressions(reader, tip, [pull.facts for pull in pulls]) if pulls else {}
+    for pull in pulls:
+        if flag := found.get(pull.merge):
+            with home.db.writing() as session:
+                it = queries.find(session, pull.id)
+                assert it.revision
+                replace_flags(it.pull, it.revision, ("regressed",), [flag])
+            watcher.outcome(pull.id, flag.kind, flag.evidence)
+
+
+def vet_again(home: Home, name: str) -> Candidate:
+    """Bring the current revision's flags up to date. After an edit of the prompt alone, this seldom runs a test."""
+    _vet_all(home, _due(home, [name], None), Watcher(), jobs=1)
+    with home.db.reading() as session:
+        return queries.find(session, name)
