@@ -8,8 +8,8 @@ from ..db.tables import Pull, Revision, Status, Vetting
 from ..pipeline.errors import StepError
 from ..pipeline.git import Repo
 from ..pipeline.pool import side_by_side
-from ..pipeline.records import Findings, Flag, digest
-from ..pipeline.settings import VetSettings
+from ..pipeline.records import Flag, digest
+from ..pipeline.vet.records import Findings, VetSettings
 from ..pipeline.site import kept_site
 from ..pipeline.vet import verdicts
 from ..pipeline.vet.regressions import regressions

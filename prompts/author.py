@@ -31,7 +31,7 @@ class Parts(BaseModel):
 
 def request(brief: Brief, templates: Path | None, room: int) -> list[Message]:
     """`room` is for the material, in characters."""
-    texts = [f"{brief.title}\n\n{brief.body}", "\n\n".join(brief.issues), cut_diff(brief.solution, room), cut_diff(brief.tests, room)]
+    texts = [f"{brief.title}\n\n{brief.body}", "\n\n".join(brief.issues), cut_diff(brief.source, room), cut_diff(brief.tests, room)]
     rooms = shares([len(text) for text in texts], room)
     material = render(
         "material.md.jinja",
@@ -40,7 +40,7 @@ def request(brief: Brief, templates: Path | None, room: int) -> list[Message]:
         fence=hashlib.sha256("".join(texts).encode(errors="replace")).hexdigest()[:12],
         description=cut(texts[0], rooms[0]),
         issues=cut(texts[1], rooms[1]),
-        solution=cut_diff(brief.solution, rooms[2]),
+        solution=cut_diff(brief.source, rooms[2]),
         tests=cut_diff(brief.tests, rooms[3]),
         interface=brief.interface,
     )

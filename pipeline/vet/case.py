@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -39,6 +39,9 @@ class Case:
         layout = Layout(paths or PathSettings(), tuple)
         source = [Piece(hunk) for hunk in hunks(solution) if layout.role(hunk.path) != "other"]
         return cls(prompt, source, [Piece(hunk) for hunk in hunks(tests)], known)
+
+    def asking(self, prompt: str) -> Self:
+        return replace(self, prompt=prompt)
 
     @cached_property
     def prompt_words(self) -> set[str]:

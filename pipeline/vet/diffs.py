@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,11 +32,17 @@ class Hunk:
         return [line for line in self.lines if line.mark in marks]
 
 
-def _path(header: str) -> str:
-    name = header.partition("\t")[0].rstrip("\r")
+def _path(old: str, new: str) -> str:
+    name = (old if new.startswith("/dev/null") else new).partition("\t")[0].rstrip("\r")
     if name.startswith('"'):
         name = os.fsdecode(codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1"))
     return name[2:] if name.startswith(("a/", "b/")) else name
+
+
+def only(patch: str, wanted: Callable[[str], bool]) -> str:
+    """The part of one of git's patches that changes the wanted text files."""
+    files = ((file, _HEADER.search(file)) for file in re.split(r"(?m)^(?=diff --git )", patch))
+    return "".join(file for file, header in files if header and wanted(_path(*header.groups())))
 
 
 def hunks(patch: str) -> list[Hunk]:
@@ -43,7 +50,7 @@ def hunks(patch: str) -> list[Hunk]:
     parts = _HEADER.split(patch)
     found = []
     for old, new, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-        path = _path(old if new.startswith("/dev/null") else new)
+        path = _path(old, new)
         try:  # unidiff misreads unusual file names, so it gets a plain one
             files = PatchSet("--- a/file\n+++ b/file\n" + body.partition("\ndiff --git ")[0] + "\n")
         except UnidiffParseError as error:

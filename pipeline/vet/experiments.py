@@ -11,7 +11,7 @@ from ..git import Entry, Tree
 from ..process import LimitReached
 from ..proof import passes, why_not_passed
 from ..records import Flag, Proof, Suite, Task, encodable
-from ..settings import VetSettings
+from .records import VetSettings
 from ..site import Site
 from ..toolchains.protocol import Report
 from ..trial import trial

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from ..git import Tree
-from ..records import Findings, Flag, Proof, Task, digest
-from ..settings import VetSettings
+from ..records import Flag, Proof, Task, digest
+from .records import Findings, VetSettings
 from ..site import Site
 from ..split import layout_of
 from .case import Case
