@@ -1,15 +1,17 @@
 """Drafts a task's prompt from a template."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
+from .rendering import OURS, BrokenTemplate, render
 from .scrub import scrub
+from .tidy import tidy
 
 BY_TEMPLATE = "template"
+
+_GOAL = "Change the code in this repository so that it behaves as described above."
 
 
 @dataclass(frozen=True)
@@ -21,24 +23,35 @@ class Brief:
     body: str
     solution: str
     interface: Sequence[tuple[str, str]]
+    issues: Sequence[str] = ()
+    source: str = ""
+    """The solution less documents, lock files and the like."""
+    tests: str = ""
 
 
-@cache
-def _templates() -> Environment:
-    loader = FileSystemLoader(Path(__file__).with_name("templates"))
-    return Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+def assemble(problem: str, goal: str, constraints: Sequence[str], brief: Brief, templates: Path | None) -> str:
+    return render("task.md.jinja", templates, problem=problem, goal=goal, constraints=constraints, interface=brief.interface)
 
 
-def draft(brief: Brief) -> str:
-    title = scrub(brief.title, brief.number, solution="")
-    body = scrub(brief.body, brief.number, brief.solution)
-    return (
-        _templates()
-        .get_template("task.md.jinja")
-        .render(
-            problem=f"{title}\n\n{body}".strip(),
-            goal="Change the code in this repository so that it behaves as described above.",
-            constraints=(),
-            interface=brief.interface,
-        )
-    )
+def draft(brief: Brief, templates: Path | None, leaks: Callable[[str], bool]) -> str:
+    """The issues come first: they were written before anyone knew the fix."""
+    title = re.sub(r"(?i)^(\[wip\]|wip:|draft:) *", "", scrub(brief.title, brief.number, solution=""))
+    texts = (tidy(title, scrub(text, brief.number, brief.solution), leaks) for text in (*brief.issues[:5], brief.body))
+    return assemble("\n\n".join(filter(None, (title, *texts))), _GOAL, (), brief, templates)
+
+
+def check_templates(folder: Path | None) -> None:
+    """Try a user's templates on a sample, so that a fault shows before any work is done."""
+    if not folder:
+        return
+    names = sorted(path.name for path in OURS.iterdir())
+    if not any((folder / name).is_file() for name in names):
+        raise BrokenTemplate(f"{folder} holds none of {', '.join(names)}")
+    if strays := sorted(path.name for path in folder.glob("[!_]*.jinja") if path.name not in names):
+        raise BrokenTemplate(f"{folder / strays[0]} is none of {', '.join(names)}")
+    interface = [("file", "name")]
+    texts = dict.fromkeys(("fence", "description", "issues", "solution", "tests"), "text")
+    assemble("problem", "goal", ["constraint"], Brief(1, "", "", "", interface), folder)
+    render("material.md.jinja", folder, interface=interface, **texts)
+    render("instructions.md.jinja", folder)
+    render("redraft.md.jinja", folder, faults=["fault"])

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from ..records import Flag
 from .case import Case
-from .signs import size
 from .welds import Suspect
 
 _FEW_WORDS = 8
-_SMALL = 10
+_SMALL = 20
 
 
 def problem_of(prompt: str) -> str:
@@ -19,8 +18,9 @@ def problem_of(prompt: str) -> str:
 
 def too_short(case: Case) -> Iterator[Flag]:
     count = len(problem_of(case.prompt).split())
-    if count < _FEW_WORDS and size(case) > _SMALL and "## Interface" not in case.prompt:
-        evidence = f"The prompt describes the problem in {count} words, and the solution adds {size(case)} lines."
+    lines = len({(piece.path, token.line) for piece in case.source for token in piece.added("word")})
+    if count < _FEW_WORDS and lines > _SMALL and "## Interface" not in case.prompt:
+        evidence = f"The prompt describes the problem in {count} words, and the solution adds {lines} lines of code."
         yield Flag(kind="underspecified", evidence=evidence)
 
 
@@ -30,4 +30,6 @@ def unknowable(case: Case, suspects: Sequence[Suspect]) -> Iterator[Flag]:
     pieces = {it: max(re.split(r"[^A-Za-z ]+", it.what), key=len).strip() for it in texts}
     known = case.known([piece for piece in pieces.values() if piece], True) if texts else set()
     yield from [it.flag("underspecified") for it in texts if " " in pieces[it] and pieces[it] not in known][:2]
-    yield from [it.flag("underspecified") for it in suspects if it.kind == "error"][:2]
+    # "Deprecate" in a prompt is as good as `DeprecationWarning`.
+    errors = (it for it in suspects if it.kind == "error" and it.what[:8].lower() not in case.prompt.lower())
+    yield from [it.flag("underspecified") for it in errors][:2]

@@ -7,7 +7,7 @@ from ..declarations import words
 from ..records import Flag
 from .case import Case
 from .lexing import Piece
-from .welds import declared_names
+from .welds import declared_names, private
 
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 _IMPORT = re.compile(r"\s*(import|from|use|package|#include)\b")
@@ -74,17 +74,7 @@ def _looks_like_code(name: str) -> bool:
 
 def private_names(case: Case) -> Iterator[Flag]:
     """Names that the solution invents and no test needs."""
-    go = any(piece.path.endswith(".go") for piece in case.source)
-    names = declared_names(case) & case.prompt_words - case.new_test_words
-    exported = {
-        word
-        for piece in case.source
-        for line in piece.hunk.marked("+")
-        if piece.path.endswith((".py", ".pyi", ".go")) or re.search(r"\b(export|pub|public)\b", line.text)
-        for word in words(line.text)
-        if not word.startswith("_") and not (go and word[0].islower())
-    }
-    names = {name for name in names - exported if _looks_like_code(name)}
+    names = set(filter(_looks_like_code, private(case) & case.prompt_words - case.new_test_words))
     if names := names - (case.known(names, True) if names else set()):
         yield _flag(f"The prompt names `{min(names)}`, which is private to the solution, and which no test needs.")
 

@@ -34,5 +34,5 @@ class Findings(Record):
 
     key: str
     welds: dict[str, Flag | None] = {}
-    """By name or message; None where the tests accept another."""
+    """By what the tests seemed to demand; None where they accept another name or message."""
     weak: tuple[Flag, ...] | None = None

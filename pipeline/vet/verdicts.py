@@ -1,6 +1,8 @@
 """Puts the checks together: for a mined candidate, for a draft of its prompt, and for a task that can only be read."""
 
+import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 
 from ..git import Tree
@@ -13,7 +15,7 @@ from .experiments import Experiments
 from .gaps import too_short, unknowable
 from .leaks import leaks
 from .signs import likely_weld
-from .welds import Suspect, suspects
+from .welds import Suspect, new_names, private, suspects
 
 RULES = 1
 """Raise it when vetting changes its mind, and candidates are vetted again."""
@@ -38,6 +40,14 @@ def _by_reading(found: Sequence[Suspect]) -> list[Flag]:
     return [it.flag(more="Found by reading.") for it in found if it.kind in ("mock", "order")][:_MOST_WELDS]
 
 
+def _forced_names(case: Case) -> list[Suspect]:
+    """Go's and Rust's tests can reach private names, which the drafted interface then lists to keep the task fair."""
+    if not (names := private(case) & case.prompt_words):
+        return []
+    unlisted = case.asking(re.sub(r"(?m)^- `.*` in `.*\.(go|rs)`$", "", case.prompt))
+    return [replace(it, listed=True) for it in new_names(unlisted) if it.what in names]
+
+
 def vet(
     prompt: str, task: Task, proof: Proof, site: Site, settings: VetSettings, earlier: Findings | None
 ) -> tuple[list[Flag], Findings]:
@@ -46,14 +56,14 @@ def vet(
     key = digest(RULES, task, settings)
     findings = earlier if earlier and earlier.key == key else Findings(key=key)
     experiments = Experiments(task, proof, site, settings)
-    found = suspects(case)
+    found = [*suspects(case), *_forced_names(case)]
     tried, welds = dict(findings.welds), list[Flag]()
     for suspect in [it for it in found if it.kind in ("name", "message")][:_MOST_TRIED]:
         if len(welds) == _MOST_WELDS:
             break
-        if suspect.what not in tried and experiments.has_time:
-            tried[suspect.what] = experiments.weld(suspect)
-        if flag := tried.get(suspect.what, suspect.flag(more="Found by reading: `vet.seconds` left no time to run it.")):
+        if suspect.demand not in tried and experiments.has_time:
+            tried[suspect.demand] = experiments.weld(suspect)
+        if flag := tried.get(suspect.demand, suspect.flag(more="Found by reading: `vet.seconds` left no time to run it.")):
             welds.append(flag)
     weak = tuple(experiments.weaknesses(case)) if findings.weak is None else findings.weak
     flags = [*welds, *_by_reading(found), *leaks(case), *unknowable(case, found), *too_short(case), *weak]

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import islice
 
 from ..declarations import words
 from ..records import Flag
 from .case import Case
 from .lexing import Piece, Token, plain_words
 
+_MOST_OF_A_KIND = 50
 _DECLARES = {
     "def", "class", "func", "fn", "function", "const", "let", "var", "val", "type", "struct", "enum", "trait",
     "interface", "object", "fun", "static", "record",
@@ -37,10 +39,14 @@ class Suspect:
     file: str
     line: int
     """Where the tests demand it."""
+    listed: bool = False
+    """A private name that the drafted interface gives, though the problem doesn't call for it."""
 
     @property
     def demand(self) -> str:
         what = self.what if len(self.what) < 100 else self.what[:100] + "…"
+        if self.listed:
+            return f"The tests use the private name `{what}`. The interface lists it, so a solver must copy this design."
         return {
             "name": f"The tests use the new name `{what}`, which the prompt doesn't give.",
             "message": f"The tests expect the solution's own wording “{what}”, which the prompt doesn't give.",
@@ -94,6 +100,24 @@ def declared_names(case: Case) -> set[str]:
         if token.changed and token.kind == "word" and _declares(piece, at)
     }
     return {name for name in found - case.old_source_words if not name.endswith("__") and len(name) > 2}
+
+
+def _is_public(path: str, line: str, name: str) -> bool:
+    if path.endswith(".go"):
+        return name[0].isupper()
+    if path.endswith((".py", ".pyi", ".kt", ".scala")):
+        return not name.startswith("_") and "private " not in line
+    return bool(re.search(r"\b(export|pub|public)\b", line))
+
+
+def private(case: Case) -> set[str]:
+    """The declared names that are no part of a public interface."""
+    lines = [(piece.path, line.text) for piece in case.source for line in piece.hunk.marked("+")]
+    return {
+        name
+        for name in declared_names(case)
+        if not any(name in line and _is_public(path, line, name) for path, line in lines)
+    }
 
 
 def _uses(case: Case) -> Iterator[tuple[str, bool, Piece, Token]]:
@@ -152,7 +176,7 @@ def new_messages(case: Case) -> Iterator[Suspect]:
     written = [plain_words(it.text) for piece in case.source for it in piece.added("string") if is_message(piece, it)]
     found: dict[str, Suspect] = {}
     for piece, number, text in _test_texts(case) if written else ():
-        expected = plain_words(text)[:300]
+        expected = plain_words(text)[:300] if re.search(r"\s|\\s|\.[*+]", text.strip()) else []
         for message in written:
             if not set(message) & set(expected):
                 continue
@@ -208,11 +232,16 @@ def exact_texts(case: Case) -> Iterator[Suspect]:
 CHECKS = (new_names, new_messages, mocks, call_order, chosen_errors, exact_texts)
 
 
+def _repeats(new: Suspect, old: Suspect) -> bool:
+    if new.kind == "text" and old.kind == "message":
+        return (new.file, new.line) == (old.file, old.line) or old.what in " ".join(plain_words(new.what))
+    return new.what == old.what
+
+
 def suspects(case: Case) -> list[Suspect]:
-    """At most one for each thing demanded, and for each line of the tests."""
+    """One for each thing demanded, the provable ones first."""
     found: list[Suspect] = []
-    for check in CHECKS:
-        for it in check(case):
-            if not any(it.what == old.what or (it.kind == "text" and (it.file, it.line) == (old.file, old.line)) for old in found):
-                found.append(it)
+    for it in (it for check in CHECKS for it in islice(check(case), _MOST_OF_A_KIND)):
+        if not any(_repeats(it, old) for old in found):
+            found.append(it)
     return found
