@@ -52,14 +52,21 @@ def _is_inert(node: Node) -> bool:
     return bool(_NO_BEHAVIOUR.search(node.type))
 
 
-def _behaviour(path: str, source: bytes, rows: range) -> list[str]:
-    """The code on these rows less comments, documentation, imports and type hints."""
+def _declared(node: Node) -> str:
+    inner = node.child_by_field_name("definition") or node
+    return text(inner.child_by_field_name("name")) if re.search("function|class|method", inner.type) else ""
+
+
+def _behaviour(path: str, source: bytes, rows: range, alive: bytes | None = None) -> list[str]:
+    """The code on these rows less comments, documentation, imports, type hints, and what `alive` never names."""
     if not language_of(path):
         return source.decode(errors="replace").split()
     found, stack = [], [parse(path, source)]
     while stack:
         node = stack.pop()
         if node.end_point.row < rows.start or node.start_point.row >= rows.stop or _is_inert(node):
+            continue
+        if alive is not None and (name := _declared(node)) and not name.endswith("__") and name.encode() not in alive:
             continue
         if node.child_count and node.type != "string_content":
             stack.extend(reversed(node.children))
@@ -78,7 +85,8 @@ def _undone(hunk: Hunk, solved: bytes) -> Damage | None:
     count = len(hunk.marked("+ "))
     content = b"".join([*lines[:first], *old, *lines[first + count :]])
     now, before = range(first, first + count), range(first, first + len(old))
-    if _behaviour(hunk.path, solved, now) == _behaviour(hunk.path, content, before):
+    # No test could tell that a function which nothing calls is back.
+    if _behaviour(hunk.path, solved, now) == _behaviour(hunk.path, content, before, alive=solved):
         return None
     changed = hunk.marked("+-")
     span = range(changed[0].number, changed[-1].number + 1)
@@ -125,7 +133,9 @@ def _never_taken(path: str, solved: bytes, node: Node) -> Damage | None:
 
 def _swapped(path: str, solved: bytes, node: Node) -> Damage | None:
     for sign in node.children[1:-1]:
-        if new := _SWAPS.get(text(sign)):
+        # After another branch, the boundary is often that branch's case, and moving it changes nothing.
+        chained = re.search(rb"\b(elif|else if)\b[^\n]*\Z", solved[max(0, sign.start_byte - 200) : sign.start_byte])
+        if (new := _SWAPS.get(text(sign))) and not (chained and new[0] in "<>"):
             row = sign.start_point.row + 1
             content = _with(solved, sign.start_byte, sign.end_byte, new)
             return Damage(path, range(row, row + 1), f"`{text(sign)}` changed to `{new}`", content)

@@ -8,9 +8,11 @@ from functools import cached_property
 from ..build import changes
 from ..errors import StepError
 from ..git import Entry, Tree
+from ..layout import Layout
 from ..process import LimitReached
 from ..proof import passes, why_not_passed
 from ..records import Flag, Proof, Suite, Task, encodable
+from .diffs import only
 from .records import VetSettings
 from ..site import Site
 from ..toolchains.protocol import Report
@@ -61,7 +63,9 @@ class Experiments:
         return report is not None and all(passes(report, test) for test in self._required)
 
     def _diff(self, tree: str) -> str:
-        lines = [it for it in self.site.repo.diff(self._solved.id, tree).split("\n") if not it.startswith("index ")]
+        layout = Layout(self.task.paths, tuple)
+        patch = only(self.site.repo.diff(self._solved.id, tree), lambda path: layout.role(path) != "other")
+        lines = [line for line in patch.split("\n") if not line.startswith("index ")]
         return "\n".join(lines[:_MOST_PROOF_LINES] + ["…\n"] * (len(lines) > _MOST_PROOF_LINES))
 
     @cached_property
@@ -88,7 +92,7 @@ class Experiments:
         why = why_not_passed(report, failed[0]).strip().splitlines() or [""]
         cause = next((line[1:].strip() for line in why if line.startswith("E ")), why[0])
         change = f"it renamed to `{other_name(suspect.what)}`" if is_name else "it reworded"
-        more = encodable(f"With {change} and nothing else changed, {failed[0]} fails: {cause[:200]}")
+        more = encodable(f"With {change} and nothing else changed, {failed[0]} fails: {cause[:160]}")
         return suspect.flag(more=more, proof=self._diff(self.site.repo.apply(self.task.base, patch)))
 
     @cached_property
