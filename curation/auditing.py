@@ -73,7 +73,9 @@ def _audited(row: object) -> Audited:
     prompt, solution, tests = (row[name].replace("\r\n", "\n") for name in _TEXTS)
     if len(prompt) + len(solution) + len(tests) > MOST_CHARS:
         raise Problem(f"it has over {MOST_CHARS:,} characters.")
-    if junk := [name for name in _TEXTS[1:] if row[name].strip() and "@@ " not in row[name] and "diff " not in row[name]]:
+    if junk := [
+        name for name in _TEXTS[1:] if row[name].strip() and "@@ " not in row[name] and "diff " not in row[name]
+    ]:
         raise Problem(f"its `{junk[0]}` is not a unified diff.")
     # Some data sets give the solver these beside the statement.
     more = (row.get(name) for name in ("requirements", "interface"))

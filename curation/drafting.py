@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from ..db.tables import Pull, Repository, Revision, Status
+from ..db.tables import Pull, Revision, Status
 from ..pipeline import settings
+from ..pipeline.added_dependencies import dependency_constraints
+from ..pipeline.build import Built
 from ..pipeline.errors import Problem, StepError, UsageProblem
 from ..pipeline.git import Tree
 from ..pipeline.layout import Layout
@@ -21,7 +23,7 @@ from ..pipeline.vet.leaks import leaks
 from ..pipeline.vet.records import LlmSettings
 from ..prompts.draft import BY_TEMPLATE, Brief, check_templates, draft
 from ..prompts.rendering import BrokenTemplate
-from . import review
+from . import kept_settings, review
 from .home import Home
 from .vetting import vet_again
 from .watcher import Watcher
@@ -43,24 +45,32 @@ def _templates() -> Iterator[None]:
         raise UsageProblem(f"A template is broken. {error}. Mend it, or take it out of `llm.templates`.") from error
 
 
-def checked(chosen: LlmSettings, model: str | None) -> LlmSettings:
-    """The settings with the command line's model, once their templates are known to work."""
+def _checked(chosen: LlmSettings, model: str | None) -> LlmSettings:
     with _templates():
         check_templates(chosen.templates)
     return chosen.but(model=model or chosen.model)
 
 
-def _brief(pull: Pull, task: Task, interface: Sequence[tuple[str, str]]) -> Brief:
+def _brief(home: Home, pull: Pull, task: Task, interface: Sequence[tuple[str, str]]) -> Brief:
     layout, facts = Layout(task.paths, tuple), pull.facts
-    source = only(task.solution, lambda path: layout.role(path) != "other")
-    issues = [f"{issue.title}\n\n{issue.body}" for issue in facts.issues]
-    return Brief(pull.number, facts.title, facts.body, task.solution, interface, issues, source, task.tests)
+    return Brief(
+        pull.number,
+        facts.title,
+        facts.body,
+        task.solution,
+        interface,
+        issues=[f"{issue.title}\n\n{issue.body}" for issue in facts.issues],
+        source=only(task.solution, lambda path: layout.role(path) != "other"),
+        tests=task.tests,
+        constraints=dependency_constraints(task, home.vault(pull.repository, pull.merge)),
+    )
 
 
-def template_draft(pull: Pull, task: Task, interface: Sequence[tuple[str, str]], templates: Path | None) -> str:
-    case = Case.of("", task.solution, task.tests, task.paths)
+def template_draft(home: Home, pull: Pull, built: Built, templates: Path | None) -> str:
+    case = Case.of("", built.task.solution, built.task.tests, built.task.paths)
     with _templates():
-        return draft(_brief(pull, task, interface), templates, lambda text: bool(leaks(case.asking(text))))
+        brief = _brief(home, pull, built.task, built.interface)
+        return draft(brief, templates, lambda text: bool(leaks(case.asking(text))))
 
 
 def _connect(home: Home, chosen: LlmSettings) -> "Llm":
@@ -87,12 +97,14 @@ def _estimate(llm: "Llm", briefs: Sequence[Brief], chosen: LlmSettings) -> str:
     sizes = [len(str(messages)) // 4 for messages in asked if not llm.remembered(messages, Parts)]
     tokens = sum(sizes) + _USUAL_ANSWER * len(sizes)
     if llm.budget.price(1, 1) is None:
-        cost = f"about {tokens:,} tokens. Its price is unknown (`llm.prices`), so the budget is {chosen.budget_tokens:,} tokens"
+        cost = f"about {tokens:,} tokens. Its price is unknown (`llm.prices`), so the budget is in tokens: "
+        cost += f"{chosen.budget_tokens:,}"
     else:
         usd = sum(llm.budget.price(size, _USUAL_ANSWER) or 0 for size in sizes)
         cost = f"about ${usd:.2f} for {tokens:,} tokens, and more with redrafts. The budget is ${chosen.budget:.2f}"
     host = urlsplit(llm.endpoint.address).netloc.rpartition("@")[2]
-    return f"Sending the text and diff of {len(sizes):,} of {len(briefs):,} to {chosen.model} at {host}. Likely cost: {cost}."
+    sending = f"Sending the text and diff of {len(sizes):,} of {len(briefs):,} to {chosen.model} at {host}."
+    return f"{sending} Likely cost: {cost}."
 
 
 def _draft_all(home: Home, llm: "Llm", entries: Sequence[Entry], chosen: LlmSettings, watcher: Watcher) -> list[str]:
@@ -107,13 +119,13 @@ def _draft_all(home: Home, llm: "Llm", entries: Sequence[Entry], chosen: LlmSett
             return [f"{flag.kind}: {flag.evidence}" for flag in verdicts.faults_of_draft(case.asking(prompt))]
 
         try:
-            brief = _brief(pull, revision.task, revision.interface)
+            brief = _brief(home, pull, revision.task, revision.interface)
             return write(llm, brief, faults, chosen.templates, chosen.max_input_chars)
         except (NoAnswer, BrokenTemplate) as error:
             raise StepError(str(error)) from error
 
     with _templates():
-        watcher.say(_estimate(llm, [_brief(pull, it.task, it.interface) for pull, it in entries], chosen))
+        watcher.say(_estimate(llm, [_brief(home, pull, it.task, it.interface) for pull, it in entries], chosen))
     watcher.begin("Drafting", len(entries))
     drafted, by = [], f"llm:{chosen.model}"
     with side_by_side(step, entries, chosen.jobs) as results:
@@ -134,10 +146,12 @@ def _draft_all(home: Home, llm: "Llm", entries: Sequence[Entry], chosen: LlmSett
     return drafted
 
 
-def check_model(home: Home, chosen: LlmSettings) -> None:
-    """Refuse a missing key before a long build, not after it."""
+def prepared(home: Home, chosen: LlmSettings, model: str | None) -> LlmSettings:
+    """The settings with the command line's model. A broken template or a missing key shows before a long build."""
+    chosen = _checked(chosen, model)
     if chosen.model:
         _connect(home, chosen).close()
+    return chosen
 
 
 def draft_stage(home: Home, rows: Sequence[Pull], chosen: LlmSettings, watcher: Watcher) -> None:
@@ -156,11 +170,10 @@ def redraft(
 ) -> list[str]:
     with home.db.reading() as session:
         entries = {pull.id: (pull, it) for pull, it in (review.current(session, name) for name in names)}
-        clones = {session.get_one(Repository, pull.repository).location for pull, _ in entries.values()}
-    # One repository's settings are no consent to send another's code.
-    places = [Path(folder, settings.FILE_NAME) for folder in (*(clones if len(clones) == 1 else ()), ".")]
-    path = config or next((place for place in places if place.exists()), None)
-    chosen = checked(settings.load(path).llm if path else LlmSettings(), model)
+        repositories = {pull.repository for pull, _ in entries.values()}
+        if len(repositories) > 1 and not config:  # one's settings are no consent to send another's code
+            raise UsageProblem("These candidates are of several repositories. Name those of one, or give --config.")
+        chosen = _checked((settings.load(config) if config else kept_settings.of(session, *repositories)).llm, model)
     if not chosen.model:
         raise UsageProblem("No model is named. Give one with --model, or as `llm.model` in mine-prs.toml.")
     for pull, revision in list(entries.values()):

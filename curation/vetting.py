@@ -9,11 +9,11 @@ from ..pipeline.errors import StepError
 from ..pipeline.git import Repo
 from ..pipeline.pool import side_by_side
 from ..pipeline.records import Flag, digest
-from ..pipeline.vet.records import Findings, VetSettings
 from ..pipeline.site import kept_site
 from ..pipeline.vet import verdicts
+from ..pipeline.vet.records import Findings, VetSettings
 from ..pipeline.vet.regressions import regressions
-from . import saturation
+from . import kept_settings, saturation
 from .home import Home
 from .saturation import replace_flags
 from .watcher import Watcher
@@ -21,49 +21,45 @@ from .watcher import Watcher
 _KINDS = ("welded", "leak", "underspecified", "weak", "unvetted")
 _STANDING = (Status.PENDING, Status.APPROVED)
 
-Due = tuple[Pull, Revision, Vetting]
+Due = tuple[Pull, Revision, Findings | None]
 
 
 def _key(revision: Revision, settings: VetSettings) -> str:
     return digest(verdicts.RULES, revision.number, revision.digest, settings)[:16]
 
 
-def _due(home: Home, names: Sequence[str], settings: VetSettings | None) -> list[Due]:
-    """With no settings, each keeps those that it was last vetted under."""
+def _due(home: Home, names: Sequence[str], settings: VetSettings) -> list[Due]:
     due = []
     with home.db.reading() as session:
-        for name in names:
-            it = queries.find(session, name)
-            last = session.get(Vetting, it.pull.id) or Vetting(pull_id=it.pull.id, settings=VetSettings())
-            now = Vetting(pull_id=it.pull.id, settings=settings or last.settings, findings=last.findings)
-            if it.revision and it.revision.proof and last.key != _key(it.revision, now.settings):
-                due.append((it.pull, it.revision, now))
+        for it in (queries.find(session, name) for name in names):
+            last = session.get(Vetting, it.pull.id)
+            if it.revision and it.revision.proof and not (last and last.key == _key(it.revision, settings)):
+                due.append((it.pull, it.revision, last.findings if last else None))
     return due
 
 
-def _vet_all(home: Home, due: Sequence[Due], watcher: Watcher, jobs: int) -> None:
+def _vet_all(home: Home, due: Sequence[Due], settings: VetSettings, watcher: Watcher, jobs: int) -> None:
     def step(item: Due) -> tuple[list[Flag], Findings]:
-        pull, revision, vetting = item
+        pull, revision, earlier = item
         assert revision.proof
         with kept_site(home.host, home.vault(pull.repository, pull.merge)) as site:
-            return verdicts.vet(revision.prompt, revision.task, revision.proof, site, vetting.settings, vetting.findings)
+            return verdicts.vet(revision.prompt, revision.task, revision.proof, site, settings, earlier)
 
     with side_by_side(step, due, jobs) as results:
-        for (pull, revision, vetting), result in results:
-            kinds: Sequence[str] = _KINDS
-            if isinstance(result, StepError):  # what was doubted before stays in doubt
-                evidence = f"Vetting failed, and the next mining run tries again: {result}"
-                kinds, flags = ("unvetted",), [Flag(kind="unvetted", evidence=evidence)]
-            else:
-                flags, vetting.findings = result
-                vetting.key = _key(revision, vetting.settings)
+        for (pull, revision, _), result in results:
             with home.db.writing() as session:
+                kinds: Sequence[str] = _KINDS
+                if isinstance(result, StepError):  # what was doubted before stays in doubt
+                    evidence = f"Vetting failed, and the next mining run tries again: {result}"
+                    kinds, flags = ("unvetted",), [Flag(kind="unvetted", evidence=evidence)]
+                else:
+                    flags, findings = result
+                    session.merge(Vetting(pull_id=pull.id, key=_key(revision, settings), findings=findings))
                 now, stored = session.get_one(Pull, pull.id), session.get_one(Revision, (pull.id, revision.number))
                 more = saturation.attempt_flags(session, stored)
                 replace_flags(now, stored, (*kinds, *saturation.KINDS), [*flags, *more])
-                session.merge(vetting)
-            for kind, evidence in {flag.kind: flag.evidence for flag in reversed(flags)}.items():
-                watcher.outcome(pull.id, kind, evidence.partition("\n")[0])
+            if flags:
+                watcher.outcome(pull.id, "flagged", ", ".join(dict.fromkeys(flag.kind for flag in flags)))
             watcher.advance()
 
 
@@ -73,7 +69,7 @@ def vet_stage(
     """Vets what is new or was edited. Whatever goes wrong, a candidate stays a candidate."""
     if due := _due(home, [row.id for row in reversed(rows) if row.status in _STANDING], settings):
         watcher.begin("Vetting", len(due))
-        _vet_all(home, due, watcher, jobs)
+        _vet_all(home, due, settings, watcher, jobs)
     if rows:
         _flag_regressions(home, reader, tip, rows[0].repository, watcher)
 
@@ -99,6 +95,8 @@ def _flag_regressions(home: Home, reader: Repo, tip: str, repository: str, watch
 
 def vet_again(home: Home, name: str) -> Candidate:
     """Bring the current revision's flags up to date. After an edit of the prompt alone, this seldom runs a test."""
-    _vet_all(home, _due(home, [name], None), Watcher(), jobs=1)
+    with home.db.reading() as session:
+        settings = kept_settings.of(session, queries.find(session, name).pull.repository).vet
+    _vet_all(home, _due(home, [name], settings), settings, Watcher(), jobs=1)
     with home.db.reading() as session:
         return queries.find(session, name)

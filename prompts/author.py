@@ -31,7 +31,12 @@ class Parts(BaseModel):
 
 def request(brief: Brief, templates: Path | None, room: int) -> list[Message]:
     """`room` is for the material, in characters."""
-    texts = [f"{brief.title}\n\n{brief.body}", "\n\n".join(brief.issues), cut_diff(brief.source, room), cut_diff(brief.tests, room)]
+    texts = [
+        f"{brief.title}\n\n{brief.body}",
+        "\n\n".join(brief.issues),
+        cut_diff(brief.source, room),
+        cut_diff(brief.tests, room),
+    ]
     rooms = shares([len(text) for text in texts], room)
     material = render(
         "material.md.jinja",
@@ -51,7 +56,9 @@ def request(brief: Brief, templates: Path | None, room: int) -> list[Message]:
 
 
 def _prompt(parts: Parts, brief: Brief, templates: Path | None) -> str:
-    problem, goal, *constraints = (scrub(it, brief.number, "") for it in (parts.problem, parts.goal, *parts.constraints[:20]))
+    problem, goal, *constraints = (
+        scrub(it, brief.number, "") for it in (parts.problem, parts.goal, *parts.constraints[:20])
+    )
     return assemble(problem, goal, [" ".join(it.split()) for it in constraints if it], brief, templates)
 
 

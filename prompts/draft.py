@@ -27,10 +27,15 @@ class Brief:
     source: str = ""
     """The solution less documents, lock files and the like."""
     tests: str = ""
+    constraints: Sequence[str] = ()
+    """Facts that every draft states, whoever writes it."""
 
 
 def assemble(problem: str, goal: str, constraints: Sequence[str], brief: Brief, templates: Path | None) -> str:
-    return render("task.md.jinja", templates, problem=problem, goal=goal, constraints=constraints, interface=brief.interface)
+    constraints = [*constraints, *brief.constraints]
+    return render(
+        "task.md.jinja", templates, problem=problem, goal=goal, constraints=constraints, interface=brief.interface
+    )
 
 
 def draft(brief: Brief, templates: Path | None, leaks: Callable[[str], bool]) -> str:

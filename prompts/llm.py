@@ -119,7 +119,10 @@ class Llm:
         schema |= {"additionalProperties": False, "required": list(schema["properties"])}
         options: dict[str, Any] = {
             "max_completion_tokens": self.endpoint.most_output,
-            "response_format": {"type": "json_schema", "json_schema": {"name": "draft", "strict": True, "schema": schema}},
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": {"name": "draft", "strict": True, "schema": schema},
+            },
         }
         if plain := self._plain:
             options = {"max_tokens": self.endpoint.most_output}

@@ -10,11 +10,15 @@ _NOT_THE_PROBLEM = re.compile(
     r"|test(s|ing| plan)|check ?list|screenshots?|type of change)\W*"
 )
 _CHORE = re.compile(
-    r"(?i)[-* ]*(add|fix|update|move|put|refine|skip|address|apply|run)\w* (an? |the |some |more |unit |regression |and |stress |regular )*"
+    r"(?i)[-* ]*(add|fix|update|move|put|refine|skip|address|apply|run)\w* "
+    r"(an? |the |some |more |unit |regression |and |stress |regular )*"
     r"(tests?|test cases?|docs|documentation|change ?log|changes (in|to) correct|typos?|lint\w*|ruff|mypy|review)"
     r"(\W*$| (E\d+|entry|section|comments?|feedback|for|on|and)\b.{0,70}$)"
 )
-_DANGLING = re.compile(r"(?i)\b(squashed|backport\w*|cherry.picked|reverted|introduced|supersed\w*) (in|from|by)?\s*(and|by|for|[,.:]|$)|^Reverts:")
+_DANGLING = re.compile(
+    r"(?i)\b(squashed|backport\w*|cherry.picked|reverted|introduced|supersed\w*) (in|from|by)?"
+    r"\s*(and|by|for|[,.:]|$)|^Reverts:"
+)
 
 
 def _blocks(text: str) -> Iterator[str]:

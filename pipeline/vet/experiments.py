@@ -12,13 +12,13 @@ from ..layout import Layout
 from ..process import LimitReached
 from ..proof import passes, why_not_passed
 from ..records import Flag, Proof, Suite, Task, encodable
-from .diffs import only
-from .records import VetSettings
 from ..site import Site
 from ..toolchains.protocol import Report
 from ..trial import trial
 from .case import Case
 from .damage import Damage, damages
+from .diffs import only
+from .records import VetSettings
 from .rewording import other_name, renamed, reworded
 from .welds import Suspect
 

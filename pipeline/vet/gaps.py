@@ -13,7 +13,9 @@ _SMALL = 20
 
 def problem_of(prompt: str) -> str:
     """The prompt less the sections that our templates give every task."""
-    return re.split(r"(?m)^## (?:Goal\n\nChange the code in this|Constraints|Interface)", prompt)[0].removeprefix("## Problem")
+    return re.split(r"(?m)^## (?:Goal\n\nChange the code in this|Constraints|Interface)", prompt)[0].removeprefix(
+        "## Problem"
+    )
 
 
 def too_short(case: Case) -> Iterator[Flag]:

@@ -15,8 +15,12 @@ _DIFF_LINE = re.compile(r"^[ \t]?\+(?!\+)(.*\w.*)$", re.MULTILINE)
 _REMOVED_LINE = re.compile(r"^[ \t]?-(?!-)(.*\w.*)$", re.MULTILINE)
 _LINK = re.compile(r"https?://\S+/(pull|pulls|merge_requests|pull-requests|commits?|compare)/\w+")
 _PRESCRIBES = re.compile(
-    r"(?i)\b(fix(ed|es)? (it |this |that )?(is|by|with)|solution|instead of|replac\w+|chang\w+ \S+ to|by (using|calling|adding"
-    r"|wrapping)|use|call|wrap|switch to|implement\w* (it )?(with|by))\b"
+    r"(?i)\b(fix(ed|es)? (it |this |that )?(is|by|with)|solution|instead of|replac\w+|chang\w+ \S+ to|use|call|wrap"
+    r"|by (using|calling|adding|wrapping)|switch to|implement\w* (it )?(with|by))\b"
+)
+_HEADER = re.compile(
+    r"((pub\S*|export|async|static|abstract|default) )*(def|class|func|fn|fun|function|type|struct|interface|enum)\b"
+    r"|public\b|@"
 )
 
 
@@ -38,8 +42,7 @@ def _new_lines(case: Case) -> Iterator[tuple[Piece, int, str]]:
         code = {token.line for token in piece.added("word")}
         for line in piece.hunk.marked("+"):
             bare = line.text.strip().rstrip(",;{:")
-            header = re.match(r"((pub\S*|export|async|public|static|abstract|default) )*(def|class|func|fn|fun|function|type|struct|interface|enum|public)\b|@", bare)
-            if line in code and not header and not _IMPORT.match(bare) and _spaced(bare) not in elsewhere:
+            if line in code and not _HEADER.match(bare) and not _IMPORT.match(bare) and _spaced(bare) not in elsewhere:
                 yield piece, line.number, bare
 
 
@@ -63,7 +66,9 @@ def patches(case: Case) -> Iterator[Flag]:
     for piece in case.source:
         for line in piece.hunk.marked("-"):
             if len(line.text.strip()) >= 20 and _spaced(line.text) in shown:
-                evidence = f"The prompt holds a diff of the code that the solution changes: `+{added[1].strip()[:120]}`."
+                evidence = (
+                    f"The prompt holds a diff of the code that the solution changes: `+{added[1].strip()[:120]}`."
+                )
                 yield _flag(evidence, piece, line.number)
                 return
 

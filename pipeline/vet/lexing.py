@@ -19,8 +19,12 @@ _SLASHED = re.compile(
     rf"|(?P<string>{_QUOTED}|`[^`]*`|(?<![&<\w])'(?:\\.|[^'\\\n])*'|(?<=\()/(?![/*])(?:\\.|[^/\\\n])+/)|{_REST}",
     re.DOTALL | re.MULTILINE,
 )
-_CLOSES_DOCSTRING = re.compile(r"\A(?:(?!\"\"\"|''').)*?(?:[^:(=,\s]\s*\n[ \t]*|[.\w]{2})(\"\"\"|''')[ \t\r]*$", re.S | re.M)
-_PROSE = re.compile(r"^\s*(>>> |:\w+[^:]*: |\.\. \w+::|-{4,}\s*$|(?:[A-Za-z`'\"-]+[,.]? +){3}(?:the|a|an|of|to|be|that) )")
+_CLOSES_DOCSTRING = re.compile(
+    r"\A(?:(?!\"\"\"|''').)*?(?:[^:(=,\s]\s*\n[ \t]*|[.\w]{2})(\"\"\"|''')[ \t\r]*$", re.S | re.M
+)
+_PROSE = re.compile(
+    r"^\s*(>>> |:\w+[^:]*: |\.\. \w+::|-{4,}\s*$|(?:[A-Za-z`'\"-]+[,.]? +){3}(?:the|a|an|of|to|be|that) )"
+)
 
 
 @dataclass(frozen=True, slots=True)

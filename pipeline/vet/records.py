@@ -33,6 +33,6 @@ class Findings(Record):
     """What running altered solutions showed of one task. None of it depends on the prompt."""
 
     key: str
-    welds: dict[str, Flag | None] = {}
+    welds: dict[str, Flag | None] = Field(default_factory=dict)
     """By what the tests seemed to demand; None where they accept another name or message."""
     weak: tuple[Flag, ...] | None = None

@@ -16,7 +16,8 @@ _BLAMES = re.compile(
     r"|\b(?:back(?:s|ed)? ?out|roll(?:s|ed)? ?back)(?: of)?"
     rf"|\b{_FAULT}\b{_FEW}\b(?:introduced|caused)\b{_FEW}\b(?:by|in|with)|\bregress(?:ion|ed)s? (?:from|by|in|since|after)"
     rf"|\bbroken?\b{_FEW}\b(?:by|since)|\bbroken? in)"
-    rf"\s+(?:commit |PR |pull request |https?://\S+?(?=/pull/)|https?://\S+?/commit/|[\w.-]+/[\w.-]+(?=#))?(?:{_REFERENCE})"
+    r"\s+(?:commit |PR |pull request |https?://\S+?(?=/pull/)|https?://\S+?/commit/)?"
+    rf"(?:{_REFERENCE})"
 )
 _BREAKS = re.compile(rf"(?i)(?:{_REFERENCE}) (?:broke|(?:introduced|caused) (?:an? |this |the )?{_FAULT})")
 _QUOTED_REVERT = re.compile(r'^Revert "(?!Revert ").*\(#(\d+)\)"')
@@ -49,7 +50,9 @@ def regressions(repo: Repo, tip: str, pulls: Sequence[PullRequest]) -> dict[str,
     """By merge commit, from one pass over the messages since the oldest of them."""
     since = f"--since=@{int(min(pull.merged_at for pull in pulls).timestamp())}"
     blames = []
-    with repo.stream("log", "-z", "--encoding=UTF-8", "--format=%H%n%ct%n%B", "-i", "-E", f"--grep={_HINT}", since, tip) as file:
+    with repo.stream(
+        "log", "-z", "--encoding=UTF-8", "--format=%H%n%ct%n%B", "-i", "-E", f"--grep={_HINT}", since, tip
+    ) as file:
         for record in fields(file):
             commit, time, message = record.decode(errors="replace").split("\n", 2)
             blames += _blames(commit, int(time), message[:20_000])

@@ -37,7 +37,9 @@ def shared_word(case: Case) -> Iterator[Sign]:
     for piece, token in _added(case, "string"):
         for word in sorted(words(token.text) & new):
             if len(word) > 3:
-                yield Sign(f"strings of the solution and the tests share the new word “{word}”", piece.path, token.line.number)
+                yield Sign(
+                    f"strings of the solution and the tests share the new word “{word}”", piece.path, token.line.number
+                )
 
 
 def shared_name(case: Case) -> Iterator[Sign]:
@@ -61,7 +63,11 @@ def private_name(case: Case) -> Iterator[Sign]:
 def long_expectation(case: Case) -> Iterator[Sign]:
     for piece, token in _added(case, "string"):
         long = len(token.text) >= 20 and _ASSERTS.search(piece.leading_to(token.line, 1))
-        if long and "parametrize" not in piece.leading_to(token.line, 1) and not is_given(case, plain_words(token.text)):
+        if (
+            long
+            and "parametrize" not in piece.leading_to(token.line, 1)
+            and not is_given(case, plain_words(token.text))
+        ):
             yield Sign(f"the tests expect the exact text “{token.text[:60]}”", piece.path, token.line.number)
 
 

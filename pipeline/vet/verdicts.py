@@ -7,13 +7,13 @@ from functools import partial
 
 from ..git import Tree
 from ..records import Flag, Proof, Task, digest
-from .records import Findings, VetSettings
 from ..site import Site
 from ..split import layout_of
 from .case import Case
 from .experiments import Experiments
 from .gaps import too_short, unknowable
 from .leaks import leaks
+from .records import Findings, VetSettings
 from .signs import likely_weld
 from .welds import Suspect, new_names, private, suspects
 
@@ -63,7 +63,9 @@ def vet(
             break
         if suspect.demand not in tried and experiments.has_time:
             tried[suspect.demand] = experiments.weld(suspect)
-        if flag := tried.get(suspect.demand, suspect.flag(more="Found by reading: `vet.seconds` left no time to run it.")):
+        if flag := tried.get(
+            suspect.demand, suspect.flag(more="Found by reading: `vet.seconds` left no time to run it.")
+        ):
             welds.append(flag)
     weak = tuple(experiments.weaknesses(case)) if findings.weak is None else findings.weak
     flags = [*welds, *_by_reading(found), *leaks(case), *unknowable(case, found), *too_short(case), *weak]

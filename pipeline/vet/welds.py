@@ -16,7 +16,9 @@ _DECLARES = {
     "def", "class", "func", "fn", "function", "const", "let", "var", "val", "type", "struct", "enum", "trait",
     "interface", "object", "fun", "static", "record",
 }  # fmt: skip
-_TELLS = re.compile(r"(?i)raise|throw|error|exception|warn|panic|\blog|echo|print|fail|bail|\bmsg|message|\b_+\(|gettext")
+_TELLS = re.compile(
+    r"(?i)raise|throw|error|exception|warn|panic|\blog|echo|print|fail|bail|\bmsg|message|\b_+\(|gettext"
+)
 _CHECKS_MESSAGE = re.compile(
     r"match\s*=|Raises(Message|Regexp?)|Warns(Message|Regex)|(assert_)?(raises?|warns)_(message|regexp?)|fnmatch_lines"
     r"|re_match_lines|\b(\w+_)?(msg|message)\s*=\s|toThrow|EqualError|ErrorContains|\.Error\(\)|hasMessage|getMessage"
@@ -46,7 +48,9 @@ class Suspect:
     def demand(self) -> str:
         what = self.what if len(self.what) < 100 else self.what[:100] + "…"
         if self.listed:
-            return f"The tests use the private name `{what}`. The interface lists it, so a solver must copy this design."
+            return (
+                f"The tests use the private name `{what}`. The interface lists it, so a solver must copy this design."
+            )
         return {
             "name": f"The tests use the new name `{what}`, which the prompt doesn't give.",
             "message": f"The tests expect the solution's own wording “{what}”, which the prompt doesn't give.",
@@ -68,7 +72,9 @@ def _declares(piece: Piece, at: int) -> bool:
     line = token.line.text
     assigned = after[:1] in ("=", ":") and after != "=="
     if before[-1:] and before[-1] in _DECLARES and piece.new[at - 1].kind == "word":
-        return before[-1] not in ("const", "let", "var", "val") or not line.startswith(("\t", "  ")) or "private" in line
+        return (
+            before[-1] not in ("const", "let", "var", "val") or not line.startswith(("\t", "  ")) or "private" in line
+        )
     if before in (["self", "."], ["this", "."], ["cls", "."]):
         return assigned
     if line.startswith(token.text):
@@ -120,6 +126,11 @@ def private(case: Case) -> set[str]:
     }
 
 
+def _names_an_attribute(piece: Piece, token: Token) -> bool:
+    reaches = _MOCKS.search(piece.leading_to(token.line, 1)) or "attr(" in token.line.text
+    return bool(reaches and re.fullmatch(r"[\w.]+", token.text))
+
+
 def _uses(case: Case) -> Iterator[tuple[str, bool, Piece, Token]]:
     """Each word of the new test code that it does not declare itself, and whether it is a keyword argument."""
     own = {
@@ -137,9 +148,8 @@ def _uses(case: Case) -> Iterator[tuple[str, bool, Piece, Token]]:
                 keyword = after.startswith("=") and after != "=="
                 if not keyword or before in ("(", ",", "."):
                     yield token.text, keyword and before != ".", piece, token
-            elif token.kind == "string" and re.fullmatch(r"[\w.]+", token.text):
-                if _MOCKS.search(piece.leading_to(token.line, 1)) or "attr(" in token.line.text:
-                    yield token.text.rpartition(".")[2], False, piece, token
+            elif token.kind == "string" and _names_an_attribute(piece, token):
+                yield token.text.rpartition(".")[2], False, piece, token
 
 
 def new_names(case: Case) -> Iterator[Suspect]:
@@ -225,7 +235,11 @@ def exact_texts(case: Case) -> Iterator[Suspect]:
     for piece in case.tests:
         for token in piece.added("string"):
             phrase = plain_words(token.text)
-            if len(phrase) >= 3 and not is_given(case, phrase) and _CHECKS_MESSAGE.search(piece.leading_to(token.line, 1)):
+            if (
+                len(phrase) >= 3
+                and not is_given(case, phrase)
+                and _CHECKS_MESSAGE.search(piece.leading_to(token.line, 1))
+            ):
                 yield Suspect("text", token.text, piece.path, token.line.number)
 
 

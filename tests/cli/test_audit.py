@@ -39,7 +39,9 @@ def test_a_bad_row_is_reported_by_number_and_the_rest_go_on(cli):
     assert "`problem_statement`" in done.stderr
 
 
-@pytest.mark.parametrize(("data", "why"), [(b"", "holds no task"), (b"PAR1\xff\xfe", "not UTF-8"), (b"[{},", "not JSON")])
+@pytest.mark.parametrize(
+    ("data", "why"), [(b"", "holds no task"), (b"PAR1\xff\xfe", "not UTF-8"), (b"[{},", "not JSON")]
+)
 def test_a_file_without_tasks_says_why(cli, data, why):
     (cli.cwd / "tasks").write_bytes(data)
     assert why in cli("audit", "tasks", code=1).stderr

@@ -15,7 +15,7 @@ def test_a_model_is_asked_only_when_named_and_never_overwrites_a_person(cli, rep
     with provider(said("no JSON")) as server:
         cli.mine(repo, "--stop-after", "build")
         aim(cli, server)
-        template = cli.mine(repo)[1]["prompt"]
+        template = cli.mine(repo, "--stop-after", "vet")[1]["prompt"]
         assert "--model" in cli("draft", 1, code=2).stderr
         assert server.requests == []
 

@@ -41,7 +41,9 @@ def flags(record, kind):
 
 def editor(tmp_path, code):
     script = tmp_path / "editor.py"
-    script.write_text(f"import sys, pathlib\nfile = pathlib.Path(sys.argv[1])\ntext = file.read_text()\nfile.write_text({code})")
+    script.write_text(
+        f"import sys, pathlib\nfile = pathlib.Path(sys.argv[1])\ntext = file.read_text()\nfile.write_text({code})"
+    )
     return {"EDITOR": f"{sys.executable} {script}"}
 
 
@@ -49,7 +51,9 @@ def editor(tmp_path, code):
 def mined(new_cli, tmp_path_factory):
     repo, cli = Builder(tmp_path_factory.mktemp("vet") / "calc", CALC), new_cli()
     repo.squash(1, FIX | TEST)
-    repo.squash(2, {"calc.py": FIX["calc.py"] + HALVE, "tests/test_halve.py": HALVE_TESTS}, "Add halve", "Odd: ValueError.")
+    repo.squash(
+        2, {"calc.py": FIX["calc.py"] + HALVE, "tests/test_halve.py": HALVE_TESTS}, "Add halve", "Odd: ValueError."
+    )
     assert all(not it["flags"] for it in cli.mine(repo, "--stop-after", "build").values())
     cli.mine(repo, "--stop-after", "vet")
     return repo, cli
@@ -95,7 +99,9 @@ def test_flags_follow_edits_of_the_prompt_and_the_tests(vetted, tmp_path):
 
 
 def test_a_suspect_that_the_tests_dont_insist_on_is_cleared(cli, repo):
-    lenient = HALVE_TESTS.replace("    assert calc._checked(2) == 2\n", "").replace('"the odd number"', '"the odd number|3"')
+    lenient = HALVE_TESTS.replace("    assert calc._checked(2) == 2\n", "").replace(
+        '"the odd number"', '"the odd number|3"'
+    )
     repo.squash(1, {"calc.py": CALC["calc.py"] + HALVE, "tests/test_halve.py": lenient}, "Add halve")
     (cli.cwd / "mine-prs.toml").write_text("[vet]\ndamages = 0\n")
     assert [flag["kind"] for flag in cli.mine(repo, "--stop-after", "vet")[1]["flags"]] == ["underspecified"]
@@ -115,7 +121,9 @@ def test_a_failure_of_vetting_loses_no_candidate_and_is_tried_again(cli, repo):
 def attempt(cli, number, **verdicts):
     it, home = cli.json("show", number)[0], Home(cli.home)
     with home.db.writing() as session:
-        session.add_all(Attempt(pull_id=it["id"], digest=it["digest"], agent=name, verdict=v) for name, v in verdicts.items())
+        session.add_all(
+            Attempt(pull_id=it["id"], digest=it["digest"], agent=name, verdict=v) for name, v in verdicts.items()
+        )
     refresh_attempt_flags(home)
     return {flag["kind"] for flag in cli.json("show", number)[0]["flags"]}
 
@@ -167,7 +175,8 @@ GO = {
         """,
 }  # fmt: skip
 TYPESCRIPT = {
-    "package.json": '{"name": "calc", "type": "module", "scripts": {"test": "vitest"}, "devDependencies": {"vitest": "3.2.4"}}',
+    "package.json": '{"name": "calc", "type": "module", "scripts": {"test": "vitest"}, '
+    '"devDependencies": {"vitest": "3.2.4"}}',
     "src/calc.ts": "export const one = 1\n",
 }, {
     "src/calc.ts": """

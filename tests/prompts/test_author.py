@@ -155,9 +155,11 @@ def test_a_broken_template_names_its_line(tmp_path, line):
 
 
 def test_the_template_draft_keeps_the_issue_and_drops_chores_and_the_way_of_the_fix():
-    body = "Fix addition\n\nSums are wrong. Flip the SECRET.\n\n## Solution\n\nA sign.\n\n### More\n\nSigns.\n\n## Notes\n\nFloats too.\n\n* Add tests"
+    body = "Fix addition\n\nSums are wrong. Flip the SECRET.\n\n## Solution\n\nA sign.\n\n"
+    body += "### More\n\nSigns.\n\n## Notes\n\nFloats too.\n\n* Add tests"
     brief = Brief(7, "WIP: Fix addition", body, "", [], ["1 + 2\n\n```\n>>> add(1, 2)\n\n-1\n```"])
     problem = draft(brief, None, lambda text: "SECRET" in text).partition("\n\n## Goal")[0]
     assert problem == (
-        "## Problem\n\nFix addition\n\n1 + 2\n\n```\n>>> add(1, 2)\n\n-1\n```\n\nSums are wrong.\n\n### Notes\n\nFloats too."
+        "## Problem\n\nFix addition\n\n1 + 2\n\n```\n>>> add(1, 2)\n\n-1\n```\n\n"
+        "Sums are wrong.\n\n### Notes\n\nFloats too."
     )

@@ -17,7 +17,10 @@ LANGUAGES = {
     "a.rs": ('fn clamp_size(n: u8) {\n    panic!("size is out of range");\n}\n', "clamp_size"),
     "a.ts": ("export function clampSize(n: number) {\n  throw new Error('size is out of range')\n}\n", "clampSize"),
     "a.js": ("function clampSize(n) {\n  throw new Error(`size is out of range: ${n}`)\n}\n", "clampSize"),
-    "A.java": ('class A {\n  private int clampSize(int n) {\n    throw new Error("size is out of range");\n  }\n}\n', "clampSize"),
+    "A.java": (
+        'class A {\n  private int clampSize(int n) {\n    throw new Error("size is out of range");\n  }\n}\n',
+        "clampSize",
+    ),
     "A.kt": ('private fun clampSize(n: Int) {\n  error("size is out of range")\n}\n', "clampSize"),
     "A.scala": ('def clampSize(n: Int): Int = {\n  sys.error("size is out of range")\n}\n', "clampSize"),
 }
@@ -44,8 +47,12 @@ def test_a_new_function_is_emptied_in_every_language(path):
 
 
 def test_comments_docstrings_and_a_tests_own_helpers_are_no_weld():
-    solution = patch("a.py", "", 'def _clamp(n):\n    """Size is out of range here."""\n    return n  # never too large\n')
-    tests = patch("test_a.py", "", 'def _clamp():\n    assert f() == "size is out of range"  # never too large\n_clamp()\n')
+    solution = patch(
+        "a.py", "", 'def _clamp(n):\n    """Size is out of range here."""\n    return n  # never too large\n'
+    )
+    tests = patch(
+        "test_a.py", "", 'def _clamp():\n    assert f() == "size is out of range"  # never too large\n_clamp()\n'
+    )
     assert demands("Fix it", solution, tests) == set()
 
 
@@ -58,7 +65,8 @@ def test_a_mock_of_what_only_this_solution_calls_and_an_order_of_calls_are_suspe
 SOLUTION = patch(
     "a.py",
     "def total(rows):\n    return sum(rows)\n",
-    "def total(rows):\n    return math.fsum(_as_number(row) for row in rows)\n\n\ndef _as_number(row):\n    return float(row)\n",
+    "def total(rows):\n    return math.fsum(_as_number(row) for row in rows)\n\n\n"
+    "def _as_number(row):\n    return float(row)\n",
 )
 
 
@@ -103,7 +111,9 @@ def test_a_quoted_path_is_read():
     assert [hunk.path for hunk in hunks(text)] == ["té x.py"]
 
 
-CODE = st.lists(st.sampled_from(["name", "def ", '"""', '"', "'", "`", "(", "#", "/*", "\n", " ", "\\", "é", "="])).map("".join)
+CODE = st.lists(st.sampled_from(["name", "def ", '"""', '"', "'", "`", "(", "#", "/*", "\n", " ", "\\", "é", "="])).map(
+    "".join
+)
 
 
 @given(CODE, CODE, CODE, st.sampled_from(["a.py", "a.ts"]))

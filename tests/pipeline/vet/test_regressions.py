@@ -28,6 +28,10 @@ def test_only_a_later_commit_that_reverts_or_blames_a_change_counts(repo):
         repo.commit(message.format(n=number, hash=merge, short=merge[:12]))
         merges[merge] = message
     reader = Repo(repo.path / ".git")
-    pulls = [it for it in history.pull_requests(reader, repo.git("rev-parse", "HEAD"), history.Window(START)) if it.merge in merges]
+    pulls = [
+        it
+        for it in history.pull_requests(reader, repo.git("rev-parse", "HEAD"), history.Window(START))
+        if it.merge in merges
+    ]
     assert len(pulls) == len(merges)
     assert [merges[merge] for merge in regressions(reader, "HEAD", pulls)] == list(BLAMING)
