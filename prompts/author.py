@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
 
+from openai.types.chat import ChatCompletionMessageParam as Message
 from pydantic import AfterValidator, BaseModel
 
 from .cutting import cut, cut_diff, shares
 from .draft import Brief, assemble
-from .llm import Llm, Message, NoAnswer, TooLong
+from .llm import Llm, NoAnswer, TooLong
 from .rendering import render
 from .scrub import scrub
 

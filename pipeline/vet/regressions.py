@@ -14,7 +14,8 @@ _FAULT = r"(?:regress\w*|bugs?|crash\w*|breakage|failure|error|leak|problem|issu
 _BLAMES = re.compile(
     rf"(?i)(?:\brevert(?:s|ed|ing)?:?(?: (?:commit|PR|pull request|changes? (?:from|in|of)))?"
     r"|\b(?:back(?:s|ed)? ?out|roll(?:s|ed)? ?back)(?: of)?"
-    rf"|\b{_FAULT}\b{_FEW}\b(?:introduced|caused)\b{_FEW}\b(?:by|in|with)|\bregress(?:ion|ed)s? (?:from|by|in|since|after)"
+    rf"|\b{_FAULT}\b{_FEW}\b(?:introduced|caused)\b{_FEW}\b(?:by|in|with)"
+    r"|\bregress(?:ion|ed)s? (?:from|by|in|since|after)"
     rf"|\bbroken?\b{_FEW}\b(?:by|since)|\bbroken? in)"
     r"\s+(?:commit |PR |pull request |https?://\S+?(?=/pull/)|https?://\S+?/commit/)?"
     rf"(?:{_REFERENCE})"
@@ -49,7 +50,7 @@ def _blames(commit: str, time: int, message: str) -> Iterator[Blame]:
 def regressions(repo: Repo, tip: str, pulls: Sequence[PullRequest]) -> dict[str, Flag]:
     """By merge commit, from one pass over the messages since the oldest of them."""
     since = f"--since=@{int(min(pull.merged_at for pull in pulls).timestamp())}"
-    blames = []
+    blames: list[Blame] = []
     with repo.stream(
         "log", "-z", "--encoding=UTF-8", "--format=%H%n%ct%n%B", "-i", "-E", f"--grep={_HINT}", since, tip
     ) as file:
