@@ -11,15 +11,18 @@ from .terminal import count, say, suggest, watching
 
 @click.command()
 @click.argument("name")
+@click.option("--keep-saturated", is_flag=True, help="Keep the tasks that every agent passes.")
 @options.jobs_option
 @options.reviewer_option
 @options.home_option
-def freeze(name: str, jobs: int | None, reviewer: str | None) -> None:
+def freeze(name: str, keep_saturated: bool, jobs: int | None, reviewer: str | None) -> None:
     """Prove every approved candidate in full, and make a benchmark."""
     from ..curation.freeze import freeze
 
     with watching() as watcher:
-        frozen = freeze(options.open_home(), name, options.who(reviewer), watcher, jobs=jobs)
+        frozen = freeze(
+            options.open_home(), name, options.who(reviewer), watcher, keep_saturated=keep_saturated, jobs=jobs
+        )
     for pull_id, drop in frozen.refused:
         say(f"Refused {pull_id} ({drop.reason}): {drop.detail}")
     say(f"Froze {name}: {count(len(frozen.tasks), 'task')}.")

@@ -144,7 +144,8 @@ def flag_lines(revision: "Revision | Pull") -> list[str]:
 
 
 def _print_revision(revision: "Revision") -> None:
-    _section("Flags", *flag_lines(revision))
+    proofs = ("".join(f"\n    {line}" for line in flag.proof.splitlines()) for flag in revision.flags)
+    _section("Flags", *map(str.__add__, flag_lines(revision), proofs))
     _section(
         f"Prompt (revision {revision.number}, {_PROMPT_BY.get(revision.prompt_by, revision.prompt_by)})",
         revision.prompt.rstrip(),

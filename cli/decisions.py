@@ -132,6 +132,11 @@ def _follow_edit(home: "Home", it: "Candidate", before: int) -> None:
                 f"It can't be approved ({it.pull.reason or 'error'}): {it.pull.detail}\nMend it with `{again}`."
             )
     if it.pull.revision != before:
+        from ..curation.vetting import vet_again
+
+        vetted = vet_again(home, pull.id).revision
+        for line in flag_lines(vetted) if vetted else ():
+            say(f"  open flag: {line}")
         suggest("Approve it", command_line("approve", pull.id))
 
 

@@ -10,6 +10,7 @@ from . import options
 from .mix import Mix, print_mix
 from .options import command_line
 from .terminal import coloured, count, plain, print_json, say, suggest, watching
+from .vetting import model_option
 
 if TYPE_CHECKING:
     from ..curation.funnel import Funnel
@@ -48,6 +49,7 @@ class _Group(click.Group):
     default="vet",
     help="`filter` runs none of the repository's code.",
 )
+@model_option
 @options.jobs_option
 @options.config_option
 @options.home_option
@@ -68,6 +70,7 @@ def mine(
     mix: dict[str, dict[str, float]] | None,
     seed: int | None,
     stop_after: str,
+    model: str | None,
     jobs: int | None,
     config: Path | None,
     as_json: bool,
@@ -104,6 +107,7 @@ def mine(
         commits=commits,
         offline=offline,
         mix={**(mix or {}), **({} if seed is None else {"seed": seed})},
+        model=model,
     )
     with watching() as watcher:
         funnel = mining.mine(home, request, watcher)

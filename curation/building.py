@@ -14,7 +14,8 @@ from ..pipeline.settings import Settings
 from ..pipeline.site import kept_site
 from ..pipeline.sources.clone import Clone
 from ..pipeline.sources.contents import Contents
-from ..prompts.draft import BY_TEMPLATE, Brief, draft
+from ..prompts.draft import BY_TEMPLATE
+from .drafting import template_draft
 from .home import Home
 from .mix import Share
 from .opening import supply_of
@@ -68,7 +69,7 @@ def build_stage(
     for turn in _turns(due, rows, limit, work, settings):
         with side_by_side(step, turn, jobs) as results:
             for row, result in results:
-                _store(home, row, result, key)
+                _store(home, row, result, key, settings)
                 outcome = "proven" if isinstance(result, Built) else row.reason or "error"
                 watcher.outcome(row.id, outcome, row.facts.title)
                 watcher.advance(isinstance(result, Built) or not limit)
@@ -95,8 +96,9 @@ def _is_due(row: Pull, key: str) -> bool:
     return row.revision is None and (row.status in (Status.SELECTED, Status.ERROR) or row.build_key not in ("", key))
 
 
-def _store(home: Home, row: Pull, result: Built | Drop | StepError, key: str) -> None:
+def _store(home: Home, row: Pull, result: Built | Drop | StepError, key: str, settings: Settings) -> None:
     row.build_key = key
+    prompt = template_draft(home, row, result, settings.llm.templates) if isinstance(result, Built) else ""
     with home.db.writing() as session:
         match result:
             case StepError():
@@ -106,12 +108,11 @@ def _store(home: Home, row: Pull, result: Built | Drop | StepError, key: str) ->
             case Built():
                 row.status, row.reason, row.detail, row.revision = Status.PENDING, None, "", 1
                 row.source_files, row.test_files = result.source_files, result.test_files
-                session.add(_first_revision(row, result))
+                session.add(_first_revision(row, result, prompt))
         session.merge(row)
 
 
-def _first_revision(row: Pull, built: Built) -> Revision:
-    prompt = draft(Brief(row.number, row.facts.title, row.facts.body, built.task.solution, built.interface))
+def _first_revision(row: Pull, built: Built, prompt: str) -> Revision:
     return Revision(
         pull_id=row.id,
         number=1,

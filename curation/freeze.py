@@ -17,6 +17,7 @@ from ..pipeline.site import kept_site
 from . import bundle, review
 from .bundle import Approval, FrozenTask
 from .home import Home
+from .saturation import unsaturated
 from .watcher import Watcher
 
 Entry = tuple[Pull, Revision]
@@ -29,7 +30,14 @@ class Frozen:
 
 
 def freeze(
-    home: Home, name: str, author: str, watcher: Watcher, *, jobs: int | None = None, repository: str | None = None
+    home: Home,
+    name: str,
+    author: str,
+    watcher: Watcher,
+    *,
+    jobs: int | None = None,
+    repository: str | None = None,
+    keep_saturated: bool = False,
 ) -> Frozen:
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name, re.ASCII):
         raise UsageProblem(f"`{name}` can't name a benchmark. Use up to 100 letters, digits, dots and dashes.")
@@ -45,6 +53,7 @@ def freeze(
             ]
         if not approved:
             raise Problem("No candidate is approved. See them with `mine-prs list`, then `mine-prs approve ID`.")
+        approved = approved if keep_saturated else unsaturated(home, approved, watcher)
         refused = _prove_all(home, name, approved, watcher, jobs or default_jobs())
         return Frozen(
             _write(home, name, author, [it for it in approved if it[0].id not in refused]), list(refused.items())

@@ -37,6 +37,7 @@ class Request:
     commits: bool = False
     offline: bool = False
     mix: Mapping[str, object] = field(default_factory=dict)
+    model: str | None = None
 
 
 def settings_file(clone: Clone, config: Path | None) -> Path:
@@ -66,12 +67,17 @@ def mine(home: Home, request: Request, watcher: Watcher) -> Funnel:
         funnel = _funnel(home, clone, found)
         if request.stop_after == "filter":
             return funnel
+        from . import drafting, vetting
         from .building import build_stage
 
+        llm = drafting.prepared(home, chosen.llm, request.model)
         with home.db.reading() as session:
             rows = bulk.pulls(session, [it.id for it in funnel.rows if it.status != Status.DROPPED or it.build_key])
         jobs = request.jobs or default_jobs()
         build_stage(home, clone, reader, rows, chosen, watcher, jobs=jobs, limit=request.limit, work=funnel.mix())
+        drafting.draft_stage(home, rows, llm, watcher)
+        if request.stop_after == "vet":
+            vetting.vet_stage(home, reader, clone.tip, rows, chosen.vet, watcher, jobs=jobs)
         return _funnel(home, clone, found)
 
 

@@ -169,6 +169,7 @@ def edit(
     *,
     prompt: str | None = None,
     files: Mapping[str, bytes] | None = None,
+    prompt_by: str = BY_PERSON,
 ) -> Candidate:
     """Store the next revision, which needs approving again. If its tests differ, it needs `prove` first."""
     if prompt is not None and not prompt.strip():
@@ -177,7 +178,7 @@ def edit(
         pull, old = _as_seen(home, session, name, seen)
         task = _with_files(home, pull, old, files) if files else old.task
         prompt = old.prompt if prompt is None else prompt
-        by = old.prompt_by if prompt == old.prompt else BY_PERSON
+        by = old.prompt_by if prompt == old.prompt else prompt_by
         return _succeed(
             home, session, pull, old, _copy(old, author, prompt=prompt, prompt_by=by, task=task, proof=None)
         )

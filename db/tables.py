@@ -12,6 +12,7 @@ from sqlmodel import Field, SQLModel
 from ..pipeline.records import Drop, Flag, Grade, Proof, PullRequest, Task, Traits
 from ..pipeline.settings import Settings
 from ..pipeline.sources.merged import Merged, Span
+from ..pipeline.vet.records import Findings
 
 
 class Status(StrEnum):
@@ -154,7 +155,7 @@ class Revision(SQLModel, table=True):
     """Of base, prompt, solution and tests: what an approval is given to."""
     prompt: str
     prompt_by: str
-    """`template`, or `person`."""
+    """`template`, `llm:MODEL` or `person`."""
     task: Task = typed(Task)
     interface: tuple[tuple[str, str], ...] = typed(tuple[tuple[str, str], ...], ())
     flags: tuple[Flag, ...] = typed(tuple[Flag, ...], ())
@@ -166,6 +167,15 @@ class Revision(SQLModel, table=True):
     """The benchmark that `full_proof` was made for, so that an interrupted freeze resumes."""
     author: str | None = None
     created_at: datetime = moment()
+
+
+class Vetting(SQLModel, table=True):
+    """How far a candidate is vetted. Its flags are on its revision."""
+
+    pull_id: str = Field(foreign_key="pull.id", primary_key=True)
+    key: str
+    """A hash of the revision and the settings that were last vetted."""
+    findings: Findings = typed(Findings)
 
 
 class Decision(SQLModel, table=True):

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, PositiveInt, ValidationError
 from .agent_settings import HarnessSettings, PriceSettings, ProviderSettings, RunSettings
 from .errors import UsageProblem
 from .records import EnvironmentSettings, Limits, PathSettings, Record
+from .vet.records import LlmSettings, VetSettings
 
 FILE_NAME = "mine-prs.toml"
 
@@ -62,6 +63,8 @@ class Settings(Record):
     paths: PathSettings = PathSettings()
     environment: EnvironmentSettings = EnvironmentSettings()
     tests: Limits = Limits()
+    vet: VetSettings = VetSettings()
+    llm: LlmSettings = LlmSettings()
     run: RunSettings = RunSettings()
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
     prices: dict[str, PriceSettings] = Field(default_factory=dict)
@@ -71,7 +74,9 @@ class Settings(Record):
 
 def load(path: Path) -> Settings:
     try:
-        return Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        found = Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        templates = found.llm.templates and (path.parent / found.llm.templates.expanduser()).resolve()
+        return found.but(llm=found.llm.but(templates=templates))
     except OSError as error:
         raise UsageProblem(f"{path} can't be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:

@@ -61,7 +61,8 @@ class Cli:
         return [json.loads(line) for line in self(*args, "--json", **options).stdout.splitlines()]
 
     def mine(self, repo, *args, **options):
-        """The records of the pull requests seen, by number."""
+        """The records of the pull requests seen, by number. They are vetted only if a test asks for that."""
+        args = args if "--stop-after" in args else (*args, "--stop-after", "build")
         return {it["pr"]: it for it in self.json("--repo", repo.path, "--since", SINCE, *args, **options)}
 
     def screen(self, repo, *args, **options):
