@@ -156,7 +156,9 @@ def held_out_files(home: Home, pull: Pull, revision: Revision, paths: Sequence[s
     merged = merged_tree(vault, task)
     layout = layout_of(base_tree(vault, task), merged, task.paths)
     for path in paths:
-        if {"", ".", "..", ".git"}.intersection(path.lower().split("/")) or layout.role(path) != "test":
+        if {"", ".", "..", ".git"}.intersection(path.lower().split("/")) or not (
+            layout.role(path) == "test" or path in pull.test_files
+        ):
             raise Problem(f"{path} is not the path of a test file. {pull.id} changes: {', '.join(pull.test_files)}.")
     return dict.fromkeys(paths, b"") | merged.read_all(paths or pull.test_files)
 
@@ -219,18 +221,15 @@ def _succeed(home: Home, session: Session, pull: Pull, old: Revision, new: Revis
 
 
 def _with_files(home: Home, pull: Pull, revision: Revision, files: Mapping[str, bytes]) -> Task:
-    from ..pipeline.git import Entry, Tree
+    from ..pipeline.git import Tree
+    from ..pipeline.split import with_edited_tests
 
     vault, task = home.vault(pull.repository, pull.merge), revision.task
     before = held_out_files(home, pull, revision, list(files))
-    tests = Tree(vault, vault.apply(task.base, task.tests))
-    entries = {
-        path: Entry(tests.entries[path].mode if path in tests else "100644", vault.store(content))
-        for path, content in files.items()
-        if content != before[path]
-    }
-    edited = vault.overlay(tests.id, entries)
-    return task.but(tests=vault.diff(task.base, edited))
+    edited = {path: content for path, content in files.items() if content != before[path]}
+    if not (patches := with_edited_tests(Tree(vault, task.base), task.solution, task.tests, edited)):
+        raise Problem("The edit reaches beyond the tests of a source file, into the solution. Edit only its tests.")
+    return task.but(solution=patches[0], tests=patches[1])
 
 
 def prove(home: Home, name: str) -> Candidate:

@@ -14,7 +14,7 @@ from .settings import Settings
 from .site import Site
 from .split import layout_of, split
 from .toolchains.protocol import Aim, Change, Project, Toolchain
-from .trial import base_tree, merged_tree, place
+from .trial import base_tree, held_out_paths, merged_tree, place
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,10 @@ def build(order: Order, settings: Settings, site: Site) -> Built | Drop:
     halves = split(base, merged, settings.paths)
     if isinstance(halves, Drop):
         return halves
+    if not halves.test_files:
+        return Drop(reason="no-tests", detail="It changes no test, or only tests inside source code that it adds.")
+    if not halves.solution:
+        return Drop(reason="no-source", detail="Of its source files it changes only the tests inside them.")
     projects = toolchains.projects(merged, halves.test_files)
     if not projects:
         known = ", ".join(toolchain.NAME for toolchain in toolchains.TOOLCHAINS)
@@ -70,7 +74,7 @@ def changes(task: Task, site: Site) -> Iterator[tuple[Toolchain, Environment, Ch
     base, merged = base_tree(site.repo, task), merged_tree(site.repo, task)
     layout = layout_of(base, merged, task.paths)
     paths = [change.path for change in site.repo.changes(base.id, merged.id)]
-    tests = toolchains.projects(merged, layout.having("test", paths))
+    tests = toolchains.projects(merged, held_out_paths(site.repo, task))
     for environment in task.environments:
         toolchain = toolchains.named(environment.toolchain)
         own = tests.get((toolchain, environment.root), [])

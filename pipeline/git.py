@@ -174,9 +174,9 @@ class Repo:
             if changes is not None:
                 yield changes
 
-    def diff(self, old: str, new: str) -> str:
+    def diff(self, old: str, new: str, *, context: int = 3) -> str:
         """A patch that is always UTF-8 text: a file in another encoding is written as a binary one."""
-        command = ("diff-tree", "-p", "--binary", "--no-renames", old, new)
+        command = ("diff-tree", f"-U{context}", "--binary", "--no-renames", old, new)
         patch = self.run(*command)
         if _is_text(patch):
             return patch.decode()

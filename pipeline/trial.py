@@ -9,7 +9,7 @@ from . import toolchains
 from .git import ABSENT, SYMLINK, Entry, Repo, Tree
 from .records import Suite, Task
 from .site import Site
-from .split import layout_of
+from .split import is_test_file, layout_of, with_inline_tests
 from .toolchains.protocol import Access, Report, Runner
 
 
@@ -61,17 +61,23 @@ def merged_tree(repo: Repo, task: Task) -> Tree:
     return _applied(repo, task.base, task.solution, task.tests)
 
 
+def held_out_paths(repo: Repo, task: Task) -> list[str]:
+    return [change.path for change in repo.changes(task.base, _applied(repo, task.base, task.tests).id)]
+
+
 def tree_under_test(repo: Repo, task: Task, patch: str | bytes) -> str:
     """The base with the patch, but with every test file and test setting as the task has them."""
     merged = merged_tree(repo, task)
     patched = Tree(repo, repo.apply(task.base, patch))
     layout = layout_of(base_tree(repo, task), merged, task.paths)
-    held_out = {change.path for change in repo.changes(task.base, _applied(repo, task.base, task.tests).id)}
+    tested = _applied(repo, task.base, task.tests)
+    held_out = set(held_out_paths(repo, task))
     used = {toolchains.named(environment.toolchain) for environment in task.environments}
-    entries: dict[str, Entry] = {}
+    entries = with_inline_tests(patched, tested, merged, layout)
     for change in repo.changes(patched.id, merged.id):
         path = change.path
-        if path in held_out or layout.role(path) == "test":
+        # Of a Rust source file only the tests are held out: the rest may be the fix.
+        if is_test_file(path, merged, layout) or (path in held_out and not (path.endswith(".rs") and path in merged)):
             entries[path] = change.new
         elif guards := [toolchain for toolchain in used if toolchain.guards(path)]:
             content = given = _content(patched, path)

@@ -27,6 +27,11 @@ def above(path: str) -> Iterator[str]:
         yield (path := posixpath.dirname(path))
 
 
+def content(file: Path) -> bytes:
+    """Of a file in the tree, where a link could lead to any of the user's."""
+    return file.read_bytes() if file.is_file() and not file.is_symlink() else b""
+
+
 def json_lines(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
     for line in lines:
         try:
@@ -68,10 +73,10 @@ class Tools:
             memory_mb=self.limits.memory_mb,
         )
 
-    def output(self, argv: Argv, more: Access | None = None) -> Finished:
+    def output(self, argv: Argv, more: Access | None = None, cwd: Path | None = None) -> Finished:
         """Run offline, keeping the whole of its standard output."""
         timeout = self.limits.timeout
-        with self.site.host.sandbox.start(self.command(argv, more), talk=True) as child:
+        with self.site.host.sandbox.start(self.command(argv, more, cwd), talk=True) as child:
             out = b"\n".join(child.lines(timeout, timeout))
             return Finished(child.wait(timeout), out, child.log.encode())
 
@@ -81,11 +86,14 @@ class Tools:
         secrets = [self.variables[name] for name in settings.pass_variables if name in self.variables]
         return online.run(self.site.host, self.command(argv, more), settings.timeout, env, files, secrets)
 
-    def set_up(self) -> None:
+    def prepared(self, more: Access) -> "Tools":
         settings = self.environment.settings
         for line in settings.setup:
-            if (done := self.site.host.sandbox.run(self.command(["/bin/sh", "-ec", line]), settings.timeout)).code:
+            if (
+                done := self.site.host.sandbox.run(self.command(["/bin/sh", "-ec", line], more), settings.timeout)
+            ).code:
                 raise StepError("A command in `environment.setup` failed. Correct it, then run again.", done.log)
+        return self
 
 
 class Event(NamedTuple):

@@ -16,7 +16,7 @@ from ...git import Tree
 from ...records import Environment, EnvironmentSettings, Limits, digest
 from ...site import Host, Site
 from .. import online, programs
-from ..compiled import Tools, numbers
+from ..compiled import Tools, content, numbers
 from ..protocol import Access, Project
 from .modules import directives, members, module_path, said, used, without
 
@@ -115,12 +115,8 @@ def tools_for(environment: Environment, site: Site, limits: Limits) -> Tools:
     return Tools(site, environment, access | Access({"GOPROXY": "off", "GOSUMDB": "off"}), limits)
 
 
-def _content(file: Path) -> bytes:
-    return file.read_bytes() if file.is_file() and not file.is_symlink() else b""
-
-
 def module_folders(tools: Tools) -> list[Path]:
-    work = _content(tools.root / "go.work") if tools.access.env["GOWORK"] != "off" else b""
+    work = content(tools.root / "go.work") if tools.access.env["GOWORK"] != "off" else b""
     found = [tools.site.tree / it for it in used(tools.environment.root, work)] or [tools.root]
     return [it for it in found if it.resolve().is_relative_to(tools.site.tree.resolve())]
 
@@ -133,10 +129,10 @@ def _vendors(tools: Tools) -> bool:
     return (tools.root / "vendor/modules.txt").is_file()
 
 
-def _put_back(file: Path, content: bytes | None) -> None:
+def _put_back(file: Path, source: bytes | None) -> None:
     folders.remove(file)
-    if content is not None:
-        file.write_bytes(content)
+    if source is not None:
+        file.write_bytes(source)
 
 
 @contextmanager
@@ -158,7 +154,7 @@ def completed(tools: Tools) -> Iterator[Tools]:
             file = folder / "go.mod"
             recorded = tools.environment.details.get(file.relative_to(tools.site.tree).as_posix(), "").encode()
             direct = {it.words[0] for it in directives(recorded) if not it.indirect}
-            if (source := _content(file)) and not direct <= set(said(source, "require")):
+            if (source := content(file)) and not direct <= set(said(source, "require")):
                 new = set(said(recorded, "require")) - set(tools.environment.details["own"].split())
                 rest = without(source, lambda it: it.verb == "require" and it.words[0] in new)  # noqa: B023
                 file.write_bytes(rest + b"\n" + without(recorded, lambda it: it.words[0] not in new))  # noqa: B023
@@ -186,8 +182,8 @@ def _unpacked(host: Host, module: str) -> Path:
 def _download(tools: Tools) -> list[str]:
     """The modules, as `path@version`, that the tree's own files ask for."""
     site, settings = tools.site, tools.environment.settings
-    files = [_content(folder / "go.mod") for folder in module_folders(tools)]
-    files.append(_content(tools.root / "go.work"))
+    files = [content(folder / "go.mod") for folder in module_folders(tools)]
+    files.append(content(tools.root / "go.work"))
     asked = _asked(files)
     key = digest([file.decode(errors="replace") for file in files], installed()["GOVERSION"], settings.install)
     marker = downloads(site.host) / "cache/installed" / key[:32]

@@ -165,6 +165,6 @@ class GoRunner:
 def start(environment: Environment, site: Site, limits: Limits) -> Iterator[Runner]:
     tools = tools_for(environment, site, limits)
     modules = install(tools)
-    replace(tools, access=tools.access | packages.readable(tools)).set_up()
+    tools.prepared(packages.readable(tools))
     with folders.temporary(site.scratch, "go-") as kept:
         yield GoRunner(tools, modules, kept)

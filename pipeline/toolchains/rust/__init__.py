@@ -1,0 +1,29 @@
+"""Rust packages and workspaces, built by Cargo."""
+
+from .decoys import canary, skip_everything
+from .environment import describe, lacks, resolve
+from .manifests import find_root, guard, guards
+from .runner import start
+from .touched import aims, dependents, interface
+
+__all__ = [
+    "KEEP",
+    "NAME",
+    "SUFFIXES",
+    "aims",
+    "canary",
+    "dependents",
+    "describe",
+    "find_root",
+    "guard",
+    "guards",
+    "interface",
+    "lacks",
+    "resolve",
+    "skip_everything",
+    "start",
+]
+
+NAME = "rust"
+SUFFIXES: tuple[str, ...] = (".rs",)
+KEEP: tuple[str, ...] = ()
