@@ -4,18 +4,19 @@ import hashlib
 import json
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import ValidationError
 
 from ..pipeline import folders
 from ..pipeline.errors import Problem
-from ..pipeline.git import Repo, object_format
-from ..pipeline.records import Flag, Proof, Record, Task, Traits, encodable
+from ..pipeline.git import GitError, Repo, object_format
+from ..pipeline.records import Flag, Proof, Record, Task, Traits, digest, encodable
 
 FORMAT = 1
 
@@ -60,19 +61,46 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _json(value: object) -> str:
+    return encodable(json.dumps(value, indent=2, ensure_ascii=False)) + "\n"  # the escapes are JSON's too
+
+
+def _spans(numbers: Iterable[int]) -> str:
+    """Rising numbers as `0-41 43-43`."""
+    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda it: it[1] - it[0]))
+    return " ".join(f"{run[0]}-{run[-1]}" for run in runs)
+
+
+def _records(tasks: Sequence[FrozenTask]) -> dict[str, str]:
+    """Each task.json, and the files with what they share: environments, and a repository's test ids."""
+    texts: dict[str, str] = {}
+
+    def shared(environment: object) -> str:
+        texts[path := f"environments/{digest(environment)[:16]}.json"] = _json(environment)
+        return path
+
+    for source in dict.fromkeys(it.source for it in tasks):
+        own = [it for it in tasks if it.source == source]
+        ids = sorted({test for it in own for test in it.proof.pass_to_pass})
+        texts[listing := f"tests/{Path(source).stem}.json"] = _json(ids)
+        places = {test: at for at, test in enumerate(ids)}
+        for it in own:
+            fields = it.model_dump(mode="json", exclude={"prompt": True, "task": {"solution", "tests"}})
+            fields["task"]["environments"] = list(map(shared, fields["task"]["environments"]))
+            for suite in fields["proof"]["suites"]:
+                suite["environment"] = shared(suite["environment"])
+            spans = _spans(sorted(places[test] for test in it.proof.pass_to_pass))
+            fields["proof"]["pass_to_pass"] = {"file": listing, "spans": spans}
+            texts[f"tasks/{it.id}/task.json"] = _json(fields)
+    return texts
+
+
 def write(folder: Path, name: str, at: datetime, tasks: Sequence[FrozenTask], sources: Mapping[str, Repo]) -> None:
     """Fill an empty folder. `sources` gives the repository behind each task's `source`."""
     manifest = Manifest(format=FORMAT, name=name, frozen_at=at, tasks=tuple(task.id for task in tasks))
-    texts = {_MANIFEST: manifest.model_dump_json(indent=2) + "\n"}
+    texts = {_MANIFEST: manifest.model_dump_json(indent=2) + "\n", **_records(tasks)}
     for it in tasks:
-        fields = it.model_dump(mode="json", exclude={"prompt": True, "task": {"solution", "tests"}})
-        record = encodable(json.dumps(fields, indent=2, ensure_ascii=False)) + "\n"  # the escapes are JSON's too
-        parts = {
-            "task.json": record,
-            "prompt.md": it.prompt,
-            "solution.patch": it.task.solution,
-            "tests.patch": it.task.tests,
-        }
+        parts = {"prompt.md": it.prompt, "solution.patch": it.task.solution, "tests.patch": it.task.tests}
         texts |= {f"tasks/{it.id}/{file}": text for file, text in parts.items()}
     for path in (*texts, *sources):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -107,6 +135,8 @@ class Bundle:
             for path in {_MANIFEST, *sums}:
                 if not _SAFE_PATH.fullmatch(path) or not (folder / path).resolve().is_relative_to(folder.resolve()):
                     raise _damaged(folder, f"the path {path!r} leaves it")
+                if (folder / path).exists() and not (folder / path).is_file():
+                    raise _damaged(folder, f"{path} is not a plain file")
                 if _sha256(folder / path) != sums.get(path):
                     raise _damaged(folder, f"{path} does not match its checksum")
             return cls(folder, sums, Manifest.model_validate(manifest))
@@ -134,11 +164,23 @@ class Bundle:
         def text(file: str) -> str:
             return self._path(f"tasks/{name}/{file}").read_bytes().decode()
 
+        def shared(path: str) -> Any:
+            return json.loads(self._path(path).read_bytes())
+
         try:
             record = json.loads(text("task.json"))
+            if record["id"] != name:
+                raise ValueError(name)
+            proof = record["proof"]
+            record["task"]["environments"] = list(map(shared, record["task"]["environments"]))
+            for suite in proof["suites"]:
+                suite["environment"] = shared(suite["environment"])
+            ids, spans = shared(proof["pass_to_pass"]["file"]), proof["pass_to_pass"]["spans"]
+            ends = (map(int, span.split("-")) for span in spans.split())
+            proof["pass_to_pass"] = [ids[at] for first, last in ends for at in range(first, last + 1)]
             record["task"] |= {"solution": text("solution.patch"), "tests": text("tests.patch")}
             return FrozenTask.model_validate(record | {"prompt": text("prompt.md")})
-        except (ValidationError, ValueError, KeyError, TypeError) as error:
+        except (ValidationError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise _damaged(self.folder, f"tasks/{name}/task.json is malformed") from error
 
     def repo(self, task: FrozenTask, cache: Path) -> Repo:
@@ -147,8 +189,12 @@ class Bundle:
         path = cache / "bundles" / self.sums[task.source][:32]
         with folders.made_whole(path) as fresh:
             if fresh:
-                with pack.open("rb") as file:
-                    Repo.create(fresh / "objects.git", object_format=object_format(task.task.base)).unpack(file)
+                repo = Repo.create(fresh / "objects.git", object_format=object_format(task.task.base))
+                try:
+                    with pack.open("rb") as file:
+                        repo.unpack(file)
+                except GitError as error:
+                    raise _damaged(self.folder, f"{task.source} is not a git pack") from error
         return Repo(path / "objects.git")
 
     def copy_into(self, folder: Path) -> None:

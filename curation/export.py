@@ -1,15 +1,13 @@
-"""Writes a benchmark out, in one of the formats of the table below."""
+"""Writes a benchmark out: as a bundle, or in a format that is a module of `exports`."""
 
-from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 
 from ..db import queries
 from ..pipeline import folders
-from ..pipeline.errors import Problem
 from .bundle import Bundle
 from .home import Home
-
-FORMATS: dict[str, Callable[[Bundle, Path], None]] = {"bundle": Bundle.copy_into}
+from .watcher import Watcher
 
 
 def open_benchmark(home: Home, name: str) -> Bundle:
@@ -17,12 +15,17 @@ def open_benchmark(home: Home, name: str) -> Bundle:
         return Bundle.open(home.benchmark(queries.benchmark(session, name).name))
 
 
-def export(home: Home, name: str, form: str, out: Path) -> Bundle:
+def export(home: Home, name: str, form: str, out: Path, watcher: Watcher | None = None) -> Bundle:
     bundle = open_benchmark(home, name)
-    if out.is_file():
-        raise Problem(f"{out} is a file. Name a new folder with --out.")
-    with folders.made_whole(out.resolve()) as fresh:
-        if not fresh:
-            raise Problem(f"{out} is not empty, and nothing is overwritten. Name a new folder with --out.")
-        FORMATS[form](bundle, fresh)
+    with folders.filled(out) as fresh:
+        if form == "bundle":
+            bundle.copy_into(fresh)
+            return bundle
+        from .exports import image
+
+        tasks = [(it, bundle.repo(it, home.cache)) for it in map(bundle.task, bundle.manifest.tasks)]
+        with folders.temporary(fresh, prefix=".shared-") as store:
+            import_module(f".exports.{form}", __package__).write(tasks, fresh, image.Contexts(store))
+    if watcher and (lacking := sorted({name for it, _ in tasks for name in image.unprovided(it)})):
+        watcher.say(f"The images lack the programs for: {', '.join(lacking)}. Each Dockerfile marks where to add them.")
     return bundle

@@ -10,11 +10,12 @@ from ..db import queries
 from ..db.tables import Benchmark, BenchmarkTask, Pull, Revision, Status
 from ..pipeline import folders
 from ..pipeline.build import prove_in_full
+from ..pipeline.controls import with_controls
 from ..pipeline.errors import Problem, StepError, UsageProblem
 from ..pipeline.pool import default_jobs, side_by_side
 from ..pipeline.records import Drop, Proof, digest
 from ..pipeline.site import kept_site
-from . import bundle, review
+from . import bundle, estimate, review
 from .bundle import Approval, FrozenTask
 from .home import Home
 from .saturation import unsaturated
@@ -63,7 +64,8 @@ def freeze(
 def full_proof(home: Home, pull: Pull, revision: Revision) -> Proof | Drop:
     assert revision.proof
     with kept_site(home.host, home.vault(pull.repository, pull.merge)) as site:
-        return prove_in_full(revision.task, revision.proof, site)
+        result = prove_in_full(revision.task, revision.proof, site)
+        return with_controls(revision.task, result, site) if isinstance(result, Proof) else result
 
 
 def keep_full_proof(home: Home, revision: Revision, result: Proof | Drop, name: str | None) -> None:
@@ -80,6 +82,8 @@ def keep_full_proof(home: Home, revision: Revision, result: Proof | Drop, name: 
 def _prove_all(home: Home, name: str, approved: Sequence[Entry], watcher: Watcher, jobs: int) -> dict[str, Drop]:
     due = [(pull, revision) for pull, revision in approved if revision.full_proof_for != name]
     refused, errors = {}, []
+    if due:
+        watcher.say(estimate.describe(estimate.estimate(home, due, approved, jobs), len(due)))
     watcher.begin("Proving in full", len(due))
     with side_by_side(lambda entry: full_proof(home, *entry), due, jobs) as results:
         for (pull, revision), result in results:
@@ -92,9 +96,9 @@ def _prove_all(home: Home, name: str, approved: Sequence[Entry], watcher: Watche
                     refused[pull.id] = result
                     watcher.outcome(pull.id, result.reason, result.detail)
                 else:
-                    watcher.outcome(
-                        pull.id, "proven", f"{len(result.fail_to_pass) + len(result.pass_to_pass)} required tests"
-                    )
+                    required = f"{len(result.fail_to_pass) + len(result.pass_to_pass)} required tests"
+                    blind = "" if result.canary else "; no canary runs among them, so a bent runner would go unseen"
+                    watcher.outcome(pull.id, "proven", required + blind)
             watcher.advance()
     if errors:
         advice = "Mend the cause or reject these, then freeze again: the other proofs are kept."
@@ -142,7 +146,8 @@ def _write(home: Home, name: str, author: str, entries: Sequence[Entry]) -> list
     pulls = {pull.id: pull for pull, _ in entries}
     sources = {it.source: home.vault(pulls[it.id].repository, it.merge_commit) for it in tasks}
     benchmark = Benchmark(name=name, author=author)
-    folders.remove(home.benchmark(name))
+    if (leftover := home.benchmark(name)).exists():  # or all that is left of a benchmark whose database was lost
+        leftover.rename(leftover.with_name(f"{name}~{benchmark.created_at:%Y%m%d%H%M%S%f}"))
     with folders.made_whole(home.benchmark(name)) as fresh:
         assert fresh
         bundle.write(fresh, name, benchmark.created_at, tasks, sources)

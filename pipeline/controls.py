@@ -2,21 +2,29 @@
 
 import posixpath
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
 
 from .build import changes
 from .canary import baited, new_word, with_files
 from .errors import StepError
-from .git import SYMLINK
+from .git import SYMLINK, Repo
 from .grade import grade
 from .proof import passes
 from .records import Drop, Proof, Suite, Task
-from .site import Site
+from .site import Host, Site, fresh_site
 from .trial import base_tree, tree_under_test, trial
 
 _HASH_COMMENTS = (".py", ".pyi", ".pyx", ".pxd", ".rb", ".sh", ".bzl", ".bazel", ".toml", ".yaml", ".yml", "BUILD")
 _SLASH_COMMENTS = (".go", ".rs", ".java", ".kt", ".kts", ".scala", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts",
                    ".cts", ".c", ".cc", ".cpp", ".h", ".hpp", ".cs", ".swift", ".proto")  # fmt: skip
 _COMMENTS = dict.fromkeys(_HASH_COMMENTS, "#") | dict.fromkeys(_SLASH_COMMENTS, "//") | {".sql": "--"}
+
+
+@dataclass(frozen=True)
+class Health:
+    state: Literal["sound", "rotted", "error"]
+    detail: str = ""
 
 
 def controls(task: Task, site: Site) -> Iterator[tuple[str, str]]:
@@ -38,7 +46,23 @@ def controls(task: Task, site: Site) -> Iterator[tuple[str, str]]:
 def with_controls(task: Task, proof: Proof, site: Site) -> Proof | Drop:
     """The proof, knowing whether its canary works; or the control that passed. The proof has tried the empty patch."""
     proof = proof.but(canary=_canary_works(task, proof, site))
-    tried = {tree_under_test(site.repo, task, "")}
+    passed = _passing_control(task, proof, site, tried={tree_under_test(site.repo, task, "")})
+    return Drop(reason="vacuous", detail=passed) if passed else proof
+
+
+def health(task: Task, proof: Proof, repo: Repo, host: Host) -> Health:
+    """Whether the solution still passes, and the controls still fail."""
+    result = grade(task, proof, task.solution.encode(), repo, host)
+    if result.verdict == "error":
+        return Health("rotted" if result.failed else "error", result.detail)
+    if result.verdict != "pass":
+        return Health("rotted", f"The solution passes only at times: {result.detail or result.failed[0]}")
+    with fresh_site(host, repo) as site:
+        passed = _passing_control(task, proof, site, tried=set())
+    return Health("rotted", passed) if passed else Health("sound", result.detail)
+
+
+def _passing_control(task: Task, proof: Proof, site: Site, tried: set[str]) -> str | None:
     for name, patch in controls(task, site):
         if (tree := tree_under_test(site.repo, task, patch)) in tried:  # the grader has undone it
             continue
@@ -48,8 +72,8 @@ def with_controls(task: Task, proof: Proof, site: Site) -> Proof | Drop:
             if result.verdict == "error":
                 raise StepError(f"The {name} control can't be graded.", result.detail)
             if result.verdict == "pass":
-                return Drop(reason="vacuous", detail=f"The {name} patch, which fixes nothing, passes.")
-    return proof
+                return f"The {name} patch, which fixes nothing, passes."
+    return None
 
 
 def _gets_far(task: Task, proof: Proof, patch: str, site: Site) -> bool:

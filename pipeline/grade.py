@@ -27,7 +27,7 @@ class _Seen:
 
 def grade(task: Task, proof: Proof, patch: bytes, repo: Repo, host: Host) -> Grade:
     """`repo` takes the patch's objects, so it should be one to throw away."""
-    word = new_word(proof)
+    word = new_word(proof) if proof.canary else ""
     result = _grade(task, proof, patch, repo, host, word)
     if word and result.verdict == "error" and result.failed:  # a test that lints or counts the others may mind a canary
         return _grade(task, proof, patch, repo, host, "")

@@ -105,6 +105,8 @@ class EnvironmentSettings(Record):
     setup: tuple[str, ...] = ()
     variables: dict[str, str] = {}
     pass_variables: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    """Programs of the user's PATH that an agent gets too."""
     timeout: PositiveFloat = 1800
 
 
@@ -168,6 +170,8 @@ class Proof(Record):
     """The tests that it touched which fail with the solution too, and so are not required; and why."""
     seconds: float = 0
     """How long one run with the solution took."""
+    canary: bool = True
+    """False where freezing found that a hidden test can't be run among these."""
 
 
 class Grade(Record):

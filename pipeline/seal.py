@@ -14,6 +14,7 @@ from .sandbox import Command
 from .site import Host, Site, fresh_site
 from .snapshot import snapshot
 from .split import layout_of
+from .toolchains import programs
 from .toolchains.protocol import Access
 from .trial import base_tree, merged_tree, place
 
@@ -58,10 +59,14 @@ class Sealed:
 
     def checkpoint(self) -> bytes:
         """All that was changed since set-up, as one patch against the base. Call it when no command is running."""
-        repo, base = self._site.repo, base_tree(self._site.repo, self._task)
-        now, _ = snapshot(self.tree, base)
-        entries = {it.path: _without_setup(it, base) for it in repo.changes(self._ready, now)}
-        return repo.diff(base.id, repo.overlay(base.id, entries)).encode()
+        return patch_since(self._ready, self.tree, base_tree(self._site.repo, self._task))
+
+
+def patch_since(ready: str, folder: Path, base: Tree) -> bytes:
+    """What was done to the folder since it held the tree `ready`, as a patch against the base."""
+    repo, now = base.repo, snapshot(folder, base)[0]
+    entries = {it.path: _without_setup(it, base) for it in repo.changes(ready, now)}
+    return repo.diff(base.id, repo.overlay(base.id, entries)).encode()
 
 
 def _with(command: Command, more: Access) -> Command:
@@ -72,6 +77,15 @@ def _with(command: Command, more: Access) -> Command:
         read=(*command.read, *more.read),
         write=(*command.write, *more.write),
     )
+
+
+def _tool(name: str, links: Path) -> Access:
+    """By a link, since the name on the user's PATH may be one."""
+    program, access = programs.find(name, "Install it, or take it out of `environment.tools`.")
+    links.mkdir(exist_ok=True)
+    if not (link := links / Path(name).name).is_symlink():
+        link.symlink_to(program)
+    return Access(path=(links,), read=(links, *access.read))
 
 
 def _without_setup(change: FileChange, base: Tree) -> Entry:
@@ -92,6 +106,18 @@ def _without_setup(change: FileChange, base: Tree) -> Entry:
             return change.new
 
 
+def make_ready(task: Task, site: Site, stack: ExitStack) -> tuple[Command, str]:
+    """Turn the site's tree into a workspace. Gives what a command needs there, and the tree as set-up left it."""
+    place(site, task.base)
+    command = Command([], site.tree, site.scratch, write=[site.tree], memory_mb=task.limits.memory_mb)
+    for environment in task.environments:
+        started = toolchains.named(environment.toolchain).start(environment, site, task.limits)
+        command = _with(command, stack.enter_context(started).access)
+    ready, _ = snapshot(site.tree, base_tree(site.repo, task))
+    workspace.make_repository(task, site.repo, ready, site.tree, write_files=False)
+    return command, ready
+
+
 @contextmanager
 def seal(
     task: Task, repo: Repo, host: Host, *, tools: Access = _NOTHING, private: Sequence[Path] = ()
@@ -105,13 +131,9 @@ def seal(
     with fresh_site(host, repo) as site, ExitStack() as stack:
         own = Repo.create(site.folder / "own.git", borrow=repo.objects, object_format=object_format(task.base))
         site = replace(site, repo=own)
-        place(site, task.base)
-        command = Command([], site.tree, site.scratch, write=[site.tree], memory_mb=task.limits.memory_mb)
-        for environment in task.environments:
-            started = toolchains.named(environment.toolchain).start(environment, site, task.limits)
-            command = _with(command, stack.enter_context(started).access)
-        ready, _ = snapshot(site.tree, base_tree(own, task))
-        workspace.make_repository(task, own, ready, site.tree, write_files=False)
+        command, ready = make_ready(task, site, stack)
+        for name in (name for environment in task.environments for name in environment.settings.tools):
+            tools |= _tool(name, site.folder / "tools")
         yield Sealed(task, site, _checked(task, site, _with(command, tools), [*private, repo.path], ready), ready)
 
 

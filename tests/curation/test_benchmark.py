@@ -1,6 +1,5 @@
 """Freezing, exporting, checking out and grading."""
 
-import json
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from mine_prs.curation.bundle import Bundle
 from tests.builder import CALC, FIX, TEST, Builder, write
 from tests.conftest import needs_sandbox
 
@@ -73,9 +73,9 @@ def test_two_exports_are_the_same_bytes(exported):
 
 
 def test_freezing_requires_the_tests_of_untouched_files_too(exported):
-    proof = json.loads((exported.bundle / "tasks/calc-1/task.json").read_text())["proof"]
-    assert proof["fail_to_pass"] == ["tests/test_add.py::test_add"]
-    assert "tests/test_old.py::test_double" in proof["pass_to_pass"]
+    proof = Bundle.open(exported.bundle).task("calc-1").proof
+    assert proof.fail_to_pass == ("tests/test_add.py::test_add",)
+    assert "tests/test_old.py::test_double" in proof.pass_to_pass
 
 
 def test_a_workspace_holds_the_base_as_one_commit_and_nothing_later(exported, work):

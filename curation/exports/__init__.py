@@ -1,0 +1,1 @@
+"""Benchmarks in other tools' formats."""
