@@ -1,7 +1,8 @@
 """Finds where a prompt gives its solution away."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 
 from ..declarations import words
 from ..records import Flag
@@ -10,6 +11,10 @@ from .lexing import Piece
 from .welds import declared_names, private
 
 _TOKEN = re.compile(r"\w+|[^\w\s]")
+_WORD = re.compile(r"\w+")
+_NEAR = 0.8
+_MOST_LINES = 1000
+_LOCAL = re.compile(r"\s+(?:(?:let mut|let|const|var|val) )?([a-z]\w*) :?= ")
 _IMPORT = re.compile(r"\s*(import|from|use|package|#include)\b")
 _DIFF_LINE = re.compile(r"^[ \t]?\+(?!\+)(.*\w.*)$", re.MULTILINE)
 _REMOVED_LINE = re.compile(r"^[ \t]?-(?!-)(.*\w.*)$", re.MULTILINE)
@@ -46,16 +51,35 @@ def _new_lines(case: Case) -> Iterator[tuple[Piece, int, str]]:
                 yield piece, line.number, bare
 
 
+def _nearly(line: str, shown: Sequence[list[str]], old: Sequence[list[str]]) -> bool:
+    """Whether the prompt has a line with nearly these words, which is no quote of the code as it was."""
+    if len(wanted := _WORD.findall(line)) < 4:
+        return False
+
+    def likeness(one: list[str], other: list[str]) -> float:
+        matcher = SequenceMatcher(None, one, other, autojunk=False)
+        return matcher.ratio() if matcher.real_quick_ratio() >= _NEAR and matcher.quick_ratio() >= _NEAR else 0
+
+    close = ((it, likeness(it, wanted)) for it in shown if wanted[-1] in it or wanted[0] in it)
+    return any(ratio >= _NEAR and all(likeness(it, was) < ratio for was in old) for it, ratio in close)
+
+
 def solution_lines(case: Case) -> Iterator[Flag]:
     """One long line is enough, or shorter ones that make up a good part of the change."""
     lines = [it for it in _new_lines(case) if len(_TOKEN.findall(it[2])) > 1]
-    problem = _spaced(case.prompt.partition("\n## Interface\n")[0])
-    quoted = [it for it in lines if len(it[2]) >= 12 and _spaced(it[2]) in problem]
+    problem = case.prompt.partition("\n## Interface\n")[0]
+    spaced, shown = _spaced(problem), [_WORD.findall(part) for part in re.split(r"[\n`]", problem)[:_MOST_LINES]]
+    old = [_WORD.findall(line.text) for piece in case.source for line in piece.hunk.marked("- ")][:_MOST_LINES]
+    quoted = [
+        it
+        for it in lines[:_MOST_LINES]
+        if len(it[2]) >= 12 and (_spaced(it[2]) in spaced or _nearly(it[2], shown, old))
+    ]
     size = sum(len(text) for _, _, text in quoted)
     if quoted and (size >= 40 or 3 * len(quoted) >= len(lines)):
         piece, number, text = max(quoted, key=lambda it: len(it[2]))
         count = f"{len(quoted)} of the solution's {len(lines)} new lines"
-        yield _flag(f"The prompt holds {count}, such as `{text[:120]}`.", piece, number)
+        yield _flag(f"The prompt holds {count}, or nearly so, such as `{text[:120]}`.", piece, number)
 
 
 def patches(case: Case) -> Iterator[Flag]:
@@ -79,7 +103,9 @@ def _looks_like_code(name: str) -> bool:
 
 def private_names(case: Case) -> Iterator[Flag]:
     """Names that the solution invents and no test needs."""
-    names = set(filter(_looks_like_code, private(case) & case.prompt_words - case.new_test_words))
+    lines = (line.text for piece in case.source for line in piece.hunk.marked("+"))
+    local = {found[1] for line in lines if (found := _LOCAL.match(line))} - case.old_source_words
+    names = set(filter(_looks_like_code, (private(case) | local) & case.prompt_words - case.new_test_words))
     if names := names - (case.known(names, True) if names else set()):
         yield _flag(f"The prompt names `{min(names)}`, which is private to the solution, and which no test needs.")
 
@@ -91,7 +117,7 @@ def steps(case: Case) -> Iterator[Flag]:
         for piece in case.source
         for token, after in zip(piece.new, piece.new[1:], strict=False)
         if token.changed and token.kind == "word" and after.text == "("
-        if token.text not in case.old_source_words and token.text not in case.new_test_words
+        if token.text not in case.new_test_words and all(it.text != token.text for it in piece.old)
     }
     prose = re.sub(r"(?s)```.*?```", "", case.prompt.partition("\n## Interface\n")[0])
     declared = declared_names(case)
@@ -111,6 +137,6 @@ def links(case: Case) -> Iterator[Flag]:
 
 
 def leaks(case: Case, *, strict: bool = True) -> list[Flag]:
-    """`strict` is for our own prompts. An issue's text, written before the fix, links to older changes as history."""
+    """`strict` is for our own prompts. An issue's text, written before the fix, cites older changes and guesses at fixes."""
     checks = (solution_lines, patches, private_names, *((steps, links) if strict else ()))
     return [flag for check in checks for flag in check(case)]

@@ -1,7 +1,6 @@
 from mine_prs.pipeline.git import Repo
-from mine_prs.pipeline.sources import history
+from mine_prs.pipeline.records import PullRequest
 from mine_prs.pipeline.vet.regressions import regressions
-from tests.builder import START
 
 BLAMING = (
     "Fix regression introduced in 8.4.0 by #{n} and properly fix #9001",
@@ -21,17 +20,12 @@ INNOCENT = (
 
 
 def test_only_a_later_commit_that_reverts_or_blames_a_change_counts(repo):
-    merges = {}
+    messages, pulls = {}, []
     for number, message in enumerate((*BLAMING, *INNOCENT), 101):
-        repo.commit(f"Too early: reverts #{number}")
+        base = repo.commit(f"Too early: reverts #{number}")
         merge = repo.squash(number, {"calc.py": f"x = {number}\n"}, "Change it")
+        pulls.append(PullRequest(number=number, base=base, merge=merge, merged_at=repo.now, title="", author=""))
         repo.commit(message.format(n=number, hash=merge, short=merge[:12]))
-        merges[merge] = message
+        messages[merge] = message
     reader = Repo(repo.path / ".git")
-    pulls = [
-        it
-        for it in history.pull_requests(reader, repo.git("rev-parse", "HEAD"), history.Window(START))
-        if it.merge in merges
-    ]
-    assert len(pulls) == len(merges)
-    assert [merges[merge] for merge in regressions(reader, "HEAD", pulls)] == list(BLAMING)
+    assert [messages[merge] for merge in regressions(reader, "HEAD", pulls)] == list(BLAMING)
