@@ -72,7 +72,10 @@ def no_source(it: Screened, settings: FilterSettings) -> str | None:
 
 def no_tests(it: Screened, settings: FilterSettings) -> str | None:
     if all(change.deleted for change in it.tests.values()):
-        return "It only deletes test files." if it.tests else "It changes no test."
+        if it.tests:
+            return "It only deletes test files."
+        moved = _some(change.path for change in it.changes if change.new.mode == SUBMODULE)
+        return f"It changes no test in this repository, but moves {moved}." if moved else "It changes no test."
     if not it.source_hunks:
         return None  # too large to be read
     if not it.test_hunks:

@@ -28,7 +28,7 @@ def stamp(moment):
 
 
 def _connection(nodes):
-    def resolve(info, first=None, last=None):
+    def resolve(info, first=None, last=None, **defaults):
         assert 1 <= (first or last) <= 100, "GitHub takes 1 to 100 nodes at a time"
         return {"nodes": nodes[:first] if first else nodes[-last:]}
 
@@ -85,7 +85,7 @@ class GitHubServer(ThreadingHTTPServer):
             "commits": _connection([{"commit": commit} for commit in commits]),
         } | more
 
-    def repository(self, info, owner, name):
+    def repository(self, info, owner, name, followRenames):
         if f"{owner}/{name}".lower() != self.name:
             raise LookupError(f"Could not resolve to a Repository with the name '{owner}/{name}'.")
         return {"pullRequests": self._page, "pullRequest": self._one}

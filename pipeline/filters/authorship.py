@@ -31,7 +31,8 @@ _MENTION = re.compile(
 _TRAILER = re.compile(r"\W*(?:co-authored-by|commit-by):\s*(.*)", re.IGNORECASE)
 _ASSISTED = re.compile(
     rf"^\W*(assisted[- ]by|ai[- ]assist\w*|co-authored[- ]by|co-developed-by)\b[^<]*\b({_AGENTS}|ai|llm)\b[^<]*$"
-    rf"|^\W*assisted-by:.*\b({_AGENTS})\b|\bai[- ]assisted\W*$|^\W*ai-assisted: *(yes|true)",
+    rf"|^\W*assisted-by:.*\b({_AGENTS})\b|\bai[- ]assisted\W*$|^\W*ai-assisted: *(yes|true)"
+    r"|\b(by|from|with|using|via) claude (code|opus|sonnet|haiku)\b",
     re.IGNORECASE,
 )
 _FOOTER = re.compile(
@@ -138,5 +139,7 @@ def assistance(pull: PullRequest, settings: FilterSettings) -> Iterator[str]:
     """Each sign that an agent helped a person."""
     yield from (f"It says: {line}" for line in pull.credits if _helped(line, settings.agents))
     yield from (f"It has the label {it}." for it in pull.labels if re.fullmatch(r"(?i)(ai|llm)[-_ ]assisted", it))
+    if re.search(r"(?i)agent@", pull.email) and not _is_listed(pull, settings.people):
+        yield _signed(pull)
     if pull.branch.startswith(("agent/", "ai/")):
         yield f"Its branch is {pull.branch}."

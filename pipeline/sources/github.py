@@ -100,8 +100,8 @@ class GitHub:
         while True:
             status, headers, answer = self._post(query + _FIELDS, variables)
             errors = answer.get("errors") or []
-            words = " ".join(f"{it.get('type', '')} {it.get('message', '')}".strip() for it in (*errors, answer))
-            words = words.replace(self._access.token, "***").strip()
+            said = dict.fromkeys(f"{it.get('type', '')} {it.get('message', '')}".strip() for it in (*errors, answer))
+            words = " ".join(said).replace(self._access.token, "***").strip()[:500]
             found = answer["data"].get("repository") if isinstance(answer.get("data"), dict) else None
             # An error beside data is about a part, such as an issue that the token may not read.
             if found and all(len(it.get("path") or ()) > 1 and it.get("type") in _HARMLESS for it in errors):
@@ -147,6 +147,8 @@ class GitHub:
             )
         if "INVALID_CURSOR" in words:
             raise _StaleCursor(f"{host} refused its own cursor. Run again. {_OFFLINE}")
+        if "doesn't exist on type" in words:
+            raise Problem(f"{host} is too old a GitHub: {words}. {_OFFLINE}")
         if 300 <= status < 500 or any(kind in words for kind in ("FORBIDDEN", "INSUFFICIENT_SCOPES")):
             raise Problem(f"{host} answered {status}: {words}. Check the address and the token's access. {_OFFLINE}")
 
