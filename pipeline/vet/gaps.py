@@ -11,18 +11,16 @@ _FEW_WORDS = 8
 _SMALL = 20
 
 
-def problem_of(prompt: str) -> str:
-    """The prompt less the sections that our templates give every task."""
-    return re.split(r"(?m)^## (?:Goal\n\nChange the code in this|Constraints|Interface)", prompt)[0].removeprefix(
-        "## Problem"
-    )
-
-
 def too_short(case: Case) -> Iterator[Flag]:
-    count = len(problem_of(case.prompt).split())
+    """A bare title may do for a small change. A model that was asked for more, and wrote no more, has failed."""
+    own, stock_goal = re.subn(
+        r"(?s)## Goal\n\nChange the code in this.*", "", case.prompt.partition("## Constraints")[0]
+    )
+    count = len(re.sub(r"(?m)^## (Problem|Goal)$", "", own).split())
     lines = len({(piece.path, token.line) for piece in case.source for token in piece.added("word")})
-    if count < _FEW_WORDS and lines > _SMALL and "## Interface" not in case.prompt:
-        evidence = f"The prompt describes the problem in {count} words, and the solution adds {lines} lines of code."
+    needs_more = lines > _SMALL and "## Interface" not in case.prompt
+    if count < _FEW_WORDS and (needs_more or ("## Goal" in own and not stock_goal)):
+        evidence = f"The prompt says too little: {count} word(s), for {lines} new line(s) of code."
         yield Flag(kind="underspecified", evidence=evidence)
 
 

@@ -137,6 +137,6 @@ def links(case: Case) -> Iterator[Flag]:
 
 
 def leaks(case: Case, *, strict: bool = True) -> list[Flag]:
-    """`strict` is for our own prompts. An issue's text, written before the fix, cites older changes and guesses at fixes."""
+    """`strict` is for our own prompts. An issue, written before the fix, cites older changes and guesses at fixes."""
     checks = (solution_lines, patches, private_names, *((steps, links) if strict else ()))
     return [flag for check in checks for flag in check(case)]

@@ -7,7 +7,7 @@ from mine_prs.pipeline.vet.damage import damages
 from mine_prs.pipeline.vet.diffs import hunks
 from mine_prs.pipeline.vet.leaks import leaks
 from mine_prs.pipeline.vet.rewording import renamed, reworded
-from mine_prs.pipeline.vet.verdicts import audit
+from mine_prs.pipeline.vet.verdicts import audit, faults_of_draft
 from mine_prs.pipeline.vet.welds import suspects
 from tests.pipeline.vet.patches import patch
 
@@ -122,3 +122,8 @@ def test_any_code_can_be_read_and_renaming_touches_only_added_lines(old, new, pr
     audit(Case.of(prompt, text, text))
     pairs = zip(hunks(text), hunks(renamed(text, "name")), strict=True)
     assert all(before.marked("- ") == after.marked("- ") for before, after in pairs)
+
+
+def test_a_draft_that_says_next_to_nothing_is_underspecified():
+    prompt = "## Problem\n\nadd\n\n## Goal\n\nadd\n\n## Constraints\n\n- Keep all other behaviour as it is."
+    assert [flag.kind for flag in faults_of_draft(Case.of(prompt, SOLUTION, ""))] == ["underspecified"]
