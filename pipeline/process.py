@@ -127,8 +127,15 @@ class Child:
     @property
     def log(self) -> str:
         """The end of what it has printed."""
-        size = os.fstat(self._log.fileno()).st_size
-        return os.pread(self._log.fileno(), _LOG_BYTES, max(0, size - _LOG_BYTES)).decode(errors="replace")
+        return self.log_since(max(0, self.printed - _LOG_BYTES))
+
+    @property
+    def printed(self) -> int:
+        """How many bytes it has printed."""
+        return os.fstat(self._log.fileno()).st_size
+
+    def log_since(self, start: int) -> str:
+        return os.pread(self._log.fileno(), max(0, self.printed - start), start).decode(errors="replace")
 
     def send(self, line: str) -> None:
         assert self._process.stdin

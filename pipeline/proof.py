@@ -111,6 +111,8 @@ def prove(
     with trial(task.but(limits=task.limits.but(test_timeout=patience)), "", suites, site) as run:
         before = run.run()
         suspects = {test for test in passing - flaky if fails(before, test)}
+        if before.doubt and not suspects <= before.outcomes.keys():
+            raise StepError("Without the solution, the build breaks before its tests can pass or fail.", before.doubt)
         if blind:
             touched = suspects & before.having("failed")
         if not suspects & touched:

@@ -155,6 +155,9 @@ class Task(Record):
     environments: tuple[Environment, ...]
     paths: PathSettings = PathSettings()
     limits: Limits = Limits()
+    merged_at: datetime | None = None
+    tag: str | None = None
+    """With `merged_at`, what it takes to resolve another project's environment."""
 
 
 class Proof(Record):

@@ -44,6 +44,7 @@ class Trial:
             whole.exhausted |= part.exhausted
             for path, tests in part.readers.items():
                 whole.readers.setdefault(path, set()).update(tests)
+            whole.doubt = whole.doubt or part.doubt
             whole.log += part.log
         return whole
 

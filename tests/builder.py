@@ -22,6 +22,10 @@ class Link(str):
     """A file's content that makes it a symbolic link."""
 
 
+class Executable(str):
+    """A file's content that makes it a program."""
+
+
 class Builder:
     """`files` maps a path to text (dedented), bytes, a Link, or None to delete. Commits are a minute apart."""
 
@@ -74,3 +78,5 @@ def write(folder, files):
             path.symlink_to(content)
         else:
             path.write_bytes(content if isinstance(content, bytes) else dedent(content).encode())
+        if isinstance(content, Executable):
+            path.chmod(0o755)

@@ -34,6 +34,8 @@ class Project:
     merged_at: datetime
     tag: str | None
     """The newest tag before the change, for a package that takes its version from git."""
+    base: Tree | None = None
+    """The tree before the change, which must build offline too."""
 
 
 @dataclass
@@ -49,6 +51,8 @@ class Report:
     """Failed tests that we ended at a limit of time or memory."""
     readers: dict[str, set[str]] = field(default_factory=dict)
     """For each watched file, the tests seen to depend on it."""
+    doubt: str = ""
+    """Why a test's absence says nothing about it: the build broke outside the tests, or a report is missing or cut."""
     log: str = ""
 
     def add(self, test: str, outcome: Outcome, message: str = "") -> None:
