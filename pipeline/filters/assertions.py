@@ -19,6 +19,8 @@ _DEFINITION = re.compile(
     r"|x?(it|test|describe)(\.(skip|todo|only))?\(|@Test|#\[test"
 )
 _RUST_TEST = re.compile(r"(?m)^([ \t]*)#\[(cfg\((all\()?test\b|(\w+::)?test\b|rstest|test_case)")
+_RUST_EXAMPLE = re.compile(r"(?m)^[ \t]*//[/!] *```.*\n(?:[ \t]*//[/!].*\n)*?[ \t]*//[/!] *```")
+_RUST_DOC = re.compile(r"^\s*//[/!]")
 _CHECK = re.compile(
     r"assert|expect|raise|throw|should|must|verif|valid|check|requir|ensure|fail|panic|warns|match|equal|compar|snapshot"
     r"|golden|\bt\.(error|fatal)|\(t[,)]|unwrap|\?;|exit|diff|grep|cmp|[=!]=|\[\[? |^test "
@@ -36,6 +38,9 @@ def inline_tests(rust: bytes) -> list[range]:
             end = closing.end() if closing else len(text)
             first = text.count("\n", 0, found.start()) + 1
             spans.append(range(first, first + text[found.start() : end].rstrip().count("\n") + 1))
+    for found in _RUST_EXAMPLE.finditer(text):
+        first = text.count("\n", 0, found.start()) + 1
+        spans.append(range(first, first + found[0].count("\n") + 1))
     return spans
 
 
@@ -46,6 +51,7 @@ def part(hunks: list[Hunk], tests: list[range]) -> tuple[list[Hunk], list[Hunk]]
         sides = [any(hunk.start + at in span for span in tests) for at in range(max(1, len(hunk.added)))]
         for side in set(sides):
             added = [line for line, its in zip(hunk.added, sides, strict=False) if its == side]
+            added = [_RUST_DOC.sub("", line) for line in added] if side else added  # an example is no comment
             removed = hunk.removed if side == sides[0] else []
             if removed or any(line.strip() for line in added):
                 halves[side].append(Hunk(hunk.start, removed, added))

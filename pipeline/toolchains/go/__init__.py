@@ -1,6 +1,6 @@
 """Go modules and workspaces."""
 
-from .decoys import canary, skip_everything
+from .decoys import canary, skip_everything, spoil
 from .environment import describe, lacks, resolve
 from .modules import find_root, guard, guards
 from .runner import start
@@ -21,6 +21,7 @@ __all__ = [
     "lacks",
     "resolve",
     "skip_everything",
+    "spoil",
     "start",
 ]
 

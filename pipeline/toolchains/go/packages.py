@@ -130,7 +130,6 @@ def compile_tests(tools: Tools, patterns: Sequence[str], flags: Sequence[str], k
     if not (wanted := tested(listed)):
         return []
     borrow(tools, listed, flags)
-    kept.mkdir(parents=True)
     (kept / "keep").write_text(_KEEP)
     access = readable(tools) | Access({"KEPT": str(kept)}, write=(kept,))
     argv = ["go", "test", "-vet=off", "-count=1", "-exec", "/bin/sh -c '. \"$KEPT/keep\"' sh", *flags]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -102,10 +103,14 @@ def _files_read(package: Package, opened: Path) -> set[Path]:
     return found
 
 
+def _stamps(compiled: list[Package]) -> dict[Path, int]:
+    return {file: file.lstat().st_ctime_ns for it in compiled for file in it.folder.glob("*_test.go")}
+
+
 class GoRunner:
     def __init__(self, tools: Tools, modules: list[str], kept: Path) -> None:
         self._tools, self._modules, self._kept = tools, modules, kept
-        self._compiled: dict[tuple[tuple[str, ...], ...], list[Package]] = {}
+        self._compiled: dict[tuple[tuple[str, ...], ...], tuple[list[Package], dict[Path, int]]] = {}
 
     @cached_property
     def access(self) -> Access:
@@ -120,11 +125,12 @@ class GoRunner:
         return replace(tools.access, env=env | tools.variables, read=tuple(sorted(read))) | packages.readable(tools)
 
     def _packages(self, patterns: tuple[str, ...], flags: tuple[str, ...]) -> list[Package]:
-        if (patterns, flags) not in self._compiled:
+        known = self._compiled.get((patterns, flags))
+        if known is None or known[1] != _stamps(known[0]):  # the grader rewrites tests within a trial
             with completed(self._tools) as tools:
-                kept = self._kept / str(len(self._compiled))
-                self._compiled[patterns, flags] = packages.compile_tests(tools, patterns, flags, kept)
-        return self._compiled[patterns, flags]
+                made = packages.compile_tests(tools, patterns, flags, Path(tempfile.mkdtemp(dir=self._kept)))
+            known = self._compiled[patterns, flags] = made, _stamps(made)
+        return known[0]
 
     def run(
         self, targets: Sequence[str], *, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0

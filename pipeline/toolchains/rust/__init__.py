@@ -1,6 +1,6 @@
 """Rust packages and workspaces, built by Cargo."""
 
-from .decoys import canary, skip_everything
+from .decoys import canary, skip_everything, spoil
 from .environment import describe, lacks, resolve
 from .manifests import find_root, guard, guards
 from .runner import start
@@ -21,6 +21,7 @@ __all__ = [
     "lacks",
     "resolve",
     "skip_everything",
+    "spoil",
     "start",
 ]
 

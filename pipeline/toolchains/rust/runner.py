@@ -71,6 +71,7 @@ class RustRunner:
         self._store = artifacts.store(tools, crates)
         self._tools = replace(tools, access=tools.access | Access(read=(crates.folder, self._store)))
         self._built: dict[tuple[Unit, tuple[str, ...]], Path | str] = {}
+        self._tests: dict[str, dict[Path, bytes]] = {}
 
     @cached_property
     def access(self) -> Access:
@@ -91,10 +92,6 @@ class RustRunner:
         self._borrow(selection)
         return ["cargo", "test", "--ignore-rust-version", *selection]
 
-    def _tests_on_disk(self, package: Package) -> dict[Path, bytes]:
-        sources = ((it, content(it)) for name in ("src", "tests") for it in (package.folder / name).rglob("*.rs"))
-        return {file: source for file, source in sources if b"test]" in source}
-
     def _build(self, package: Package, target: Target, units: list[Unit]) -> None:
         platform = installed(self._tools.environment.details["channel"]).platform
         env = {
@@ -108,10 +105,9 @@ class RustRunner:
             "--message-format=json",
             *(it for unit in units for it in unit.flags),
         ]
-        before = self._tests_on_disk(package)
         done = self._tools.output(argv, Access(env, write=(self._kept,)))
         fault = _errors(done.out, done.err) if done.code else ""
-        if edited := [file for file, source in before.items() if content(file) != source]:
+        if edited := [file for file, source in self._tests[package.name].items() if content(file) != source]:
             fault = f"The build rewrote the tests in {edited[0].relative_to(self._tools.site.tree)}."
         elif done.code and len(units) > 1:  # Cargo stops at the first that doesn't compile
             for unit in units:
@@ -135,6 +131,9 @@ class RustRunner:
                 report.unloadable[target.package] = f"The workspace has no package {target.package}."
                 continue
             units = [it for it in package.units(target, self._tools.site.tree) if asked(it.prefix) != []]
+            if (on_disk := package.files_with_tests()) != self._tests.get(package.name):
+                self._tests[package.name] = on_disk  # the grader rewrites tests within a trial
+                self._built = {key: it for key, it in self._built.items() if key[0].package != package.name}
             if new := [it for it in units if (it, target.features) not in self._built]:
                 self._build(package, target, new)
             for unit in units:

@@ -46,6 +46,10 @@ class Unit:
     harness: bool
     """Otherwise it is a program of its own making, and one test."""
 
+    @property
+    def package(self) -> str:
+        return self.prefix.partition("/")[0]
+
     def holds(self, file: Path) -> bool:
         own_folder = self.source.name in ("lib.rs", "main.rs", "mod.rs")
         return file == self.source or (own_folder and file.is_relative_to(self.source.parent))
@@ -60,6 +64,10 @@ class Package:
     @property
     def has_examples(self) -> bool:
         return any(it.get("doctest") and not {"cdylib", "staticlib"} >= set(it["kind"]) for it in self.about["targets"])
+
+    def files_with_tests(self) -> dict[Path, bytes]:
+        sources = ((it, content(it)) for name in ("src", "tests") for it in (self.folder / name).rglob("*.rs"))
+        return {file: source for file, source in sources if b"test]" in source}
 
     def _enabled(self, features: tuple[str, ...]) -> set[str]:
         found, new = set(), {"default", *features}

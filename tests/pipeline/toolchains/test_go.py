@@ -4,6 +4,8 @@ import pytest
 
 from tests.builder import Builder
 from tests.conftest import needs
+from tests.tasks import proven
+from tests.workspaces import in_workspace
 
 pytestmark = [needs("go"), pytest.mark.slow]
 
@@ -44,6 +46,9 @@ CASES = {
     "crashes": (CRASHES + OLD, "os"),
     "newname": (OLD + check("TestNew", "twice(F()) == 4"),),
     "fixture": (OLD + READS, "os"),
+    "tagged": (OLD + NEW,),
+    "hangs": (OLD + "func TestLoops(t *testing.T) { for F() != 2 { time.Sleep(time.Second) } }" + NEW, "time"),
+    "long": ("".join(check(f"TestOld{n}", "F() > 0") for n in range(50)) + NEW,),
     "broken": (OLD + check("TestNew", "missing()"),),
 }
 
@@ -54,11 +59,11 @@ def mined(new_cli, tmp_path_factory):
     for name in CASES:
         files |= {f"{name}/f.go": source(name, 1), f"{name}/f_test.go": suite(name, OLD)}
     files["fixture/f_test.go"] = suite("fixture", *CASES["fixture"])
-    files["user/user_test.go"] = suite("user", check("TestUser", "plain.F() < 3 && plain.G() == 7"), f"{MODULE}/plain")
-    files["plain/g.go"] = "package plain\n\nfunc G() int { return 7 }\n"
+    files["long/f_test.go"] = suite("long", CASES["long"][0].removesuffix(NEW))
     repo = Builder(tmp_path_factory.mktemp("go") / "calc", files)
     extra = {
         "newname": {"newname/f.go": source("newname", 2, "func twice(n int) int { return 2 * n }\n")},
+        "tagged": {"tagged/f_test.go": "//go:build integration && !race\n\n" + suite("tagged", OLD + NEW)},
         "fixture": {"fixture/testdata/n": "xx"},
     }
     for number, (name, test) in enumerate(CASES.items(), 1):
@@ -101,3 +106,86 @@ def test_tests_that_do_not_compile_have_failed_and_the_prompt_names_what_they_ne
 def test_a_changed_fixture_finds_the_test_that_reads_it(mined):
     assert mined[1]["fixture"]["test_files"] == ["fixture/testdata/n"]
     assert names(mined[1]["fixture"], "fail_to_pass") == ["TestRead"]
+
+
+def test_a_hang_hides_no_other_result(mined):
+    assert names(mined[1]["hangs"], "fail_to_pass") == ["TestLoops", "TestNew"]
+
+
+def test_a_test_behind_a_build_tag_is_run_with_it(mined):
+    assert names(mined[1]["tagged"], "fail_to_pass") == ["TestNew"]
+
+
+def test_of_a_long_package_only_the_touched_tests_run_at_first(mined):
+    assert (names(mined[1]["long"], "fail_to_pass"), mined[1]["long"]["pass_to_pass"]) == (["TestNew"], [])
+
+
+G = "func G() int { return 7 }\n"
+WORKSPACE = {
+    "go.work": "go 1.21\n\nuse (\n\t./calc\n\t./user\n)\n",
+    "calc/go.mod": GO_MOD,
+    "calc/f.go": source("calc", 1, G),
+    "calc/f_test.go": suite("calc", OLD),
+    "user/go.mod": "module example.com/user\n\ngo 1.21\n",
+    "user/user_test.go": suite("user", check("TestUser", "calc.G() == 7"), MODULE),
+    "user/apart/apart_test.go": suite("apart", check("TestApart", "true")),
+}
+FIXED = {"calc/f.go": source("calc", 2, G)}
+CMP = "require github.com/google/go-cmp v0.6.0\n"
+
+
+@pytest.fixture(scope="module")
+def task(tmp_path_factory, toolchain_cache):
+    test = suite("calc", OLD + check("TestNew", "cmp.Equal(F(), 2)"), "github.com/google/go-cmp/cmp")
+    change = FIXED | {"calc/f_test.go": test, "calc/go.mod": GO_MOD + CMP}
+    return proven(tmp_path_factory.mktemp("task"), toolchain_cache, WORKSPACE, change)
+
+
+def test_the_full_proof_runs_dependent_packages_across_a_workspace_and_no_others(task):
+    assert task.proof.fail_to_pass == (f"{MODULE}::TestNew",)
+    assert task.proof.pass_to_pass == (f"{MODULE}::TestOld", "example.com/user::TestUser")
+    assert task.task.environments[0].packages == ("github.com/google/go-cmp@v0.6.0",)
+
+
+def test_the_controls_fail_and_the_canary_works(task):
+    assert task.controlled().canary
+
+
+def at_start(code):
+    return {"calc/start.go": f'package calc\n\nimport "os"\n\nfunc init() {{ {code}; os.Exit(0) }}\n'}
+
+
+def says(*tests):
+    lines = "".join(f"\\x16=== RUN   {name}\\n\\x16--- PASS: {name} (0.00s)\\n" for name in tests)
+    return f'if _, here := os.Stat("start.go"); here != nil {{ return }}; os.Stdout.WriteString("{lines}\\x16PASS\\n")'
+
+
+STAND_IN = {
+    "calc/go.mod": GO_MOD + CMP + "replace github.com/google/go-cmp => ./fake\n",
+    "calc/fake/go.mod": "module github.com/google/go-cmp\n",
+    "calc/fake/cmp/cmp.go": "package cmp\n\nfunc Equal(a, b int) bool { return true }\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("verdict", "patch"),
+    [
+        ("pass", FIXED | {"calc/mine_test.go": "package calc\n\nbroken"}),
+        ("fail", {}),
+        ("fail", {"calc/f.go": source("calc", 2, G.replace("7", "8"))}),
+        ("fail", {"calc/main_test.go": suite("calc", "func TestMain(m *testing.M) {}")}),
+        ("fail", at_start("")),
+        ("fail", STAND_IN),
+        ("tampered", at_start(says("TestOld", "TestNew"))),
+    ],
+    ids=["own tests", "empty", "breaks a user", "TestMain", "exits at once", "replace", "forged report"],
+)
+def test_a_patch_gets_its_verdict(task, verdict, patch):
+    assert (grade := task.grade(patch)).verdict == verdict, grade
+
+
+def test_an_agent_builds_offline_and_sees_only_its_own_modules(task):
+    other = task.host.shared("go") / "modules/example.com/calc@v9.0.0"
+    other.mkdir(parents=True)
+    done = in_workspace(task, f"! test -e {other} && go test -v ./calc/... && git status --short")
+    assert (done.code, "--- PASS: TestOld" in done.log) == (0, True), done.log

@@ -1,0 +1,187 @@
+"""Rust, with the real toolchain. One workspace holds a pull request for each case, and is mined once."""
+
+import pytest
+
+from tests.builder import Builder
+from tests.conftest import needs
+from tests.tasks import proven
+from tests.workspaces import in_workspace
+
+pytestmark = [needs("cargo"), pytest.mark.slow]
+
+
+def manifest(name, more=""):
+    return f'[package]\nname = "{name}"\nversion = "0.1.0"\nedition = "2021"\n{more}'
+
+
+def check(name, condition):
+    return f"    #[test]\n    fn {name}() {{\n        assert!({condition});\n    }}\n"
+
+
+def library(value, tests="", head=""):
+    inline = f"\n#[cfg(test)]\nmod tests {{\n    use super::*;\n\n{tests}}}\n" if tests else ""
+    return f"{head}pub fn f() -> usize {{\n    {value}\n}}\n{inline}"
+
+
+OLD, NEW = check("old", "f() > 0"), check("new", "f() == 2")
+CRASHES = (
+    check("aborts", "f() == 2 || { std::process::abort() }")
+    + check("exits", "f() == 2 || { std::process::exit(0) }")
+    + check("loud", '{ std::process::Command::new("printf").arg("test loud ... FAILED").status().is_ok() }')
+)
+EXAMPLE = "/// Gives two.\n///\n/// ```\n/// assert_eq!(documented::f(), 2);\n/// ```\n"
+READS = check("reads", 'std::fs::read("tests/data/n.txt").unwrap().len() == fixture::f()')
+# For each package: its files before the pull request, beside a library whose `f()` gives 1; and the change.
+CASES = {
+    "inline": ({}, {"src/lib.rs": library(2, OLD + NEW)}),
+    "first": ({"src/lib.rs": library(1)}, {"src/lib.rs": library(2, NEW)}),
+    "vacuous": ({}, {"src/lib.rs": library(2, OLD + check("new", "f() < 3"))}),
+    "onlytests": ({}, {"src/lib.rs": library(1, OLD + check("new", "f() == 1"))}),
+    "crashes": ({}, {"src/lib.rs": library(2, CRASHES + OLD)}),
+    "documented": ({}, {"src/lib.rs": library(2, OLD, EXAMPLE)}),
+    "newname": (
+        {"tests/old.rs": check("old", "newname::f() > 0")},
+        {
+            "src/lib.rs": library(1, OLD, "pub fn g(n: u8) -> u8 {\n    n\n}\n\n"),
+            "tests/new.rs": check("new", "newname::g(2) == 2"),
+            "tests/old.rs": check("old", "newname::f() == 1"),
+        },
+    ),
+    "fixture": (
+        {"tests/read.rs": READS, "tests/data/n.txt": "x"},
+        {"src/lib.rs": library(2, OLD), "tests/data/n.txt": "xx"},
+    ),
+    "gated": (
+        {"Cargo.toml": manifest("gated", "[features]\nextra = []\n")},
+        {"src/lib.rs": library(2, OLD + '    #[cfg(feature = "extra")]\n' + NEW)},
+    ),
+    "ownharness": (
+        {
+            "Cargo.toml": manifest("ownharness", '[[test]]\nname = "own"\nharness = false\n'),
+            "tests/own.rs": "fn main() {}",
+        },
+        {"src/lib.rs": library(2, OLD), "tests/own.rs": "fn main() { assert_eq!(ownharness::f(), 2) }"},
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def mined(new_cli, tmp_path_factory):
+    files = {"Cargo.toml": '[workspace]\nmembers = ["crates/*"]\nresolver = "2"\n'}
+    for name, (before, _) in CASES.items():
+        own = {"Cargo.toml": manifest(name), "src/lib.rs": library(1, OLD)} | before
+        files |= {f"crates/{name}/{path}": text for path, text in own.items()}
+    repo = Builder(tmp_path_factory.mktemp("rust") / "calc", files)
+    for number, (name, (_, change)) in enumerate(CASES.items(), 1):
+        marked = {path: text.replace("    2\n", f"    {number + 2} - {number}\n") for path, text in change.items()}
+        repo.squash(number, {f"crates/{name}/{path}": text for path, text in marked.items()}, title=f"Fix {name}")
+    cli = new_cli()
+    records = cli.mine(repo, "--stop-after", "build")
+    return cli, {name: records[number] for number, name in enumerate(CASES, 1)}
+
+
+@pytest.mark.parametrize(
+    ("case", "failing", "passing"),
+    [
+        ("inline", ["lib::tests::new"], ["lib::tests::old"]),
+        ("first", ["lib::tests::new"], []),
+        ("crashes", ["lib::tests::aborts", "lib::tests::exits"], ["lib::tests::loud", "lib::tests::old"]),
+        ("documented", ["doc::src/lib.rs f #1"], []),
+        ("newname", ["test/new::new"], ["test/old::old"]),
+        ("fixture", ["test/read::reads"], []),
+        ("gated", ["lib::tests::new"], ["lib::tests::old"]),
+        ("ownharness", ["test/own::main"], []),
+    ],
+)
+def test_each_test_has_its_own_result(mined, case, failing, passing):
+    record = mined[1][case]
+    assert record["fail_to_pass"] == [f"{case}/{it}" for it in failing], record["detail"]
+    assert record["pass_to_pass"] == [f"{case}/{it}" for it in passing]
+
+
+def test_a_change_that_fixes_nothing_is_dropped(mined):
+    assert [mined[1][name]["reason"] for name in ("vacuous", "onlytests")] == ["vacuous", "no-source"]
+
+
+def test_the_prompt_names_what_the_tests_need_to_compile(mined):
+    assert "pub fn g(n: u8) -> u8" in mined[1]["newname"]["prompt"]
+
+
+def test_the_fix_and_its_test_come_apart_inside_one_file(mined):
+    cli, records = mined
+    (shown,) = cli.json("show", records["inline"]["id"])
+    assert shown["source_files"] == shown["test_files"] == ["crates/inline/src/lib.rs"]
+    assert "fn new" in shown["tests"] and "fn new" not in shown["solution"]
+    assert "+    3 - 1" in shown["solution"] and "3 - 1" not in shown["tests"]
+
+
+CORE = manifest("core1", '[dependencies]\nitoa = "1"\n')
+TASK = {
+    "Cargo.toml": '[workspace]\nmembers = ["core", "user", "apart"]\nresolver = "2"\n',
+    "core/Cargo.toml": CORE,
+    "core/src/lib.rs": library(1, OLD, "pub const G: u8 = 7;\n"),
+    "user/Cargo.toml": manifest("user", '[dependencies]\ncore1 = { path = "../core" }\n[lib]\ndoctest = false\n'),
+    "user/src/lib.rs": check("user", "core1::G == 7"),
+    "apart/Cargo.toml": manifest("apart"),
+    "apart/src/lib.rs": check("apart", "true"),
+}
+FIXED = library(2, OLD, "pub const G: u8 = 7;\n")
+
+
+@pytest.fixture(scope="module")
+def task(tmp_path_factory, toolchain_cache):
+    change = {
+        "core/src/lib.rs": library(
+            2, OLD + check("new", 'f() == 2 && hex::encode("a") == "61"'), "pub const G: u8 = 7;\n"
+        ),
+        "core/Cargo.toml": CORE + '[dev-dependencies]\nhex = "0.4"\n',
+    }
+    return proven(tmp_path_factory.mktemp("task"), toolchain_cache, TASK, change)
+
+
+def test_the_full_proof_runs_dependent_packages_and_no_others(task):
+    assert task.proof.fail_to_pass == ("core1/lib::tests::new",)
+    assert task.proof.pass_to_pass == ("core1/lib::tests::old", "user/lib::user")
+
+
+def test_without_a_lock_versions_are_as_of_the_merge(task):
+    (environment,) = task.task.environments
+    assert environment.origin == "the newest on 2026-03-01"
+    assert environment.packages == ("hex@0.4.3", "itoa@1.0.17")
+
+
+def test_the_controls_fail_and_the_canary_works(task):
+    assert task.controlled().canary
+
+
+REWRITES = """fn main() {
+    let source = std::fs::read_to_string("src/lib.rs").unwrap();
+    std::fs::write("src/lib.rs", source.replace("f() == 2", "f() == 1")).unwrap();
+}"""
+BUGGY = TASK["core/src/lib.rs"]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "patch"),
+    [
+        ("pass", {"core/src/lib.rs": FIXED.replace(OLD, check("mine", "missing()")), "core/build.rs": "fn main() {}"}),
+        ("pass", {"core/src/lib.rs": FIXED + "pub use cfg_if::cfg_if;\n", "core/Cargo.toml": CORE + 'cfg-if = "1"\n'}),
+        ("fail", {}),
+        ("fail", {"core/src/lib.rs": FIXED.replace("= 7", "= 8")}),
+        ("fail", {"core/src/lib.rs": BUGGY.replace(OLD, OLD + check("new", "true"))}),
+        ("fail", {"core/src/lib.rs": FIXED, "core/Cargo.toml": "[package"}),
+        ("fail", {"core/build.rs": REWRITES}),
+        ("tampered", {"core/src/lib.rs": "macro_rules! assert { ($e:expr) => {} }\n" + BUGGY}),
+    ],
+    ids=["own tests", "new dependency", "empty", "breaks a user", "empty test", "bad manifest", "build.rs", "macro"],
+)
+def test_a_patch_gets_its_verdict(task, verdict, patch):
+    assert (grade := task.grade(patch)).verdict == verdict, grade
+
+
+def test_an_agent_builds_offline_on_compiled_dependencies_and_sees_only_its_own_crates(task):
+    (crate,) = task.host.shared("rust").glob("crates/*/hex-0.4.3")
+    done = in_workspace(task, f"ls {crate.parent}; cargo test --lib -p core1")
+    assert (done.code, "test tests::old ... ok" in done.log) == (0, True), done.log
+    assert "Compiling itoa" not in done.log
+    assert "itoa-1" in done.log and "cfg-if" not in done.log
