@@ -14,7 +14,8 @@ from . import image
 
 
 def _image(it: FrozenTask) -> str:
-    return f"mine-prs/{re.sub('[^a-z0-9]+', '-', it.id.lower()).strip('-')}:{it.digest[:12]}"
+    """swebench pulls an image that it lacks, and must never ask a public registry for this one."""
+    return f"localhost/mine-prs/{re.sub('[^a-z0-9]+', '-', it.id.lower()).strip('-')}:{it.digest[:12]}"
 
 
 def _row(it: FrozenTask, repo: Repo) -> dict[str, str]:
