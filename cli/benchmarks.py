@@ -13,6 +13,7 @@ from .terminal import count, say, suggest, watching
 @click.argument("name")
 @click.option("--keep-saturated", is_flag=True, help="Keep the tasks that every agent passes.")
 @options.jobs_option
+@options.cluster_option
 @options.reviewer_option
 @options.home_option
 def freeze(name: str, keep_saturated: bool, jobs: int | None, reviewer: str | None) -> None:

@@ -51,6 +51,7 @@ class _Group(click.Group):
 )
 @model_option
 @options.jobs_option
+@options.cluster_option
 @options.config_option
 @options.home_option
 @options.json_option

@@ -17,18 +17,25 @@ PATH = click.Path(path_type=Path)
 _UNITS = {"h": 1 / 24, "d": 1, "w": 7, "m": 30, "y": 365}
 
 
-def _keep_home(context: click.Context, _: click.Parameter, value: Path | None) -> None:
+def _keep(context: click.Context, param: click.Parameter, value: object) -> None:
     if value:
-        context.meta["home"] = value
+        context.meta[str(param.name)] = value
 
 
 home_option = click.option(
     "--home",
     type=PATH,
     metavar="DIR",
-    callback=_keep_home,
+    callback=_keep,
     expose_value=False,
     help="The folder of the database, caches and benchmarks. [default: $MINE_PRS_HOME, or your data folder]",
+)
+cluster_option = click.option(
+    "--cluster",
+    metavar="ADDRESS",
+    callback=_keep,
+    expose_value=False,
+    help="Run the tests on the workers of this Dask scheduler.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 jobs_option = click.option(
@@ -60,7 +67,13 @@ def given_home() -> Path | None:
 def open_home() -> "Home":
     from ..curation.home import Home
 
-    return Home.at(given_home())
+    context, home = click.get_current_context(), Home.at(given_home())
+    if address := context.meta.get("cluster"):
+        from ..pipeline.cluster import Cluster
+
+        context.call_on_close((cluster := Cluster(address)).close)
+        return Home(home.path, cluster)
+    return home
 
 
 def command_line(*words: str) -> str:

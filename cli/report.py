@@ -119,5 +119,5 @@ def workload(logs: tuple[Path, ...], as_json: bool) -> None:
     if found.asks.total() < 30:
         say("So few asks give only a rough mix. Add more logs.")
     shares = ", ".join(f"{level} = {share:.2f}" for level, share in found.mix.items())
-    say(f"\nFor --limit to follow this mix, put in mine-prs.toml:\n  [sample.mix]\n  complexity = {{ {shares} }}")
+    say(f"\nFor --limit to follow this mix, put in mine-prs.toml:\n  [mix]\n  complexity = {{ {shares} }}")
     suggest("To weigh a report", command_line("report", "--workload", str(logs[0])))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from ..db.tables import Pull, Revision, Status
 from ..pipeline.build import Built, Order, build
@@ -11,7 +11,6 @@ from ..pipeline.git import Repo
 from ..pipeline.pool import side_by_side
 from ..pipeline.records import Drop, digest
 from ..pipeline.settings import Settings
-from ..pipeline.site import kept_site
 from ..pipeline.sources.clone import Clone
 from ..pipeline.sources.contents import Contents
 from ..prompts.draft import BY_TEMPLATE
@@ -47,7 +46,7 @@ def build_stage(
         return
     host, vault = home.host, home.vault(clone.key, clone.tip)
     contents = Contents(vault, supply_of(home, clone, reader), settings)
-    if not host.sandbox.isolates:
+    if not home.cluster and not host.sandbox.isolates:
         watcher.say(f"Tests will run with a scrubbed environment, but no sandbox: {host.sandbox.lack}")
     watcher.begin("Proving", min(len(due), limit - standing) if limit else len(due))
     say_once = cache(watcher.say)
@@ -56,9 +55,8 @@ def build_stage(
         trees = contents.fill(row.facts.base, row.merge)
         for lack in trees.lacks:
             say_once(lack)
-        with kept_site(host, vault) as site:
-            order = Order(trees.base, trees.merged, row.merged_at, clone.tag_before(row.facts.base))
-            result = build(order, settings, site)
+        order = Order(trees.base, trees.merged, row.merged_at, clone.tag_before(row.facts.base))
+        result = home.run(partial(build, order, settings), vault, order.base, order.merged)
         if isinstance(result, Built):  # only the filters know which files are generated
             kept = [path for path in result.source_files if path in row.source_files]
             return replace(result, source_files=kept or result.source_files)

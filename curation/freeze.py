@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from sqlmodel import Session
 
@@ -12,9 +13,9 @@ from ..pipeline import folders
 from ..pipeline.build import prove_in_full
 from ..pipeline.controls import with_controls
 from ..pipeline.errors import Problem, StepError, UsageProblem
-from ..pipeline.pool import default_jobs, side_by_side
-from ..pipeline.records import Drop, Proof, digest
-from ..pipeline.site import kept_site
+from ..pipeline.pool import side_by_side
+from ..pipeline.records import Drop, Proof, Task, digest
+from ..pipeline.site import Site
 from . import bundle, estimate, review
 from .bundle import Approval, FrozenTask
 from .home import Home
@@ -55,7 +56,7 @@ def freeze(
         if not approved:
             raise Problem("No candidate is approved. See them with `mine-prs list`, then `mine-prs approve ID`.")
         approved = approved if keep_saturated else unsaturated(home, approved, watcher)
-        refused = _prove_all(home, name, approved, watcher, jobs or default_jobs())
+        refused = _prove_all(home, name, approved, watcher, home.jobs(jobs))
         return Frozen(
             _write(home, name, author, [it for it in approved if it[0].id not in refused]), list(refused.items())
         )
@@ -63,9 +64,13 @@ def freeze(
 
 def full_proof(home: Home, pull: Pull, revision: Revision) -> Proof | Drop:
     assert revision.proof
-    with kept_site(home.host, home.vault(pull.repository, pull.merge)) as site:
-        result = prove_in_full(revision.task, revision.proof, site)
-        return with_controls(revision.task, result, site) if isinstance(result, Proof) else result
+    step = partial(_prove_with_controls, revision.task, revision.proof)
+    return home.run(step, home.vault(pull.repository, pull.merge), revision.task.base)
+
+
+def _prove_with_controls(task: Task, first: Proof, site: Site) -> Proof | Drop:
+    result = prove_in_full(task, first, site)
+    return with_controls(task, result, site) if isinstance(result, Proof) else result
 
 
 def keep_full_proof(home: Home, revision: Revision, result: Proof | Drop, name: str | None) -> None:

@@ -1,11 +1,11 @@
 """The folder that holds the database, the mined code, the benchmarks and the caches."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import platformdirs
 
@@ -15,13 +15,17 @@ from ..pipeline.errors import Problem
 from ..pipeline.records import digest
 
 if TYPE_CHECKING:
+    from ..pipeline.cluster import Cluster
     from ..pipeline.git import Repo
-    from ..pipeline.site import Host
+    from ..pipeline.site import Host, Site
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Home:
     path: Path
+    cluster: "Cluster | None" = None
 
     @classmethod
     def at(cls, path: Path | None) -> Self:
@@ -39,10 +43,11 @@ class Home:
     def db(self) -> Database:
         return Database(self._made() / "mine-prs.sqlite")
 
-    @property
+    @cached_property
     def cache(self) -> Path:
-        """All that can be made again."""
-        return self._made() / "cache"
+        """All that can be made again. From now until this process ends, `gc` keeps away."""
+        folders.share(cache := self._made() / "cache")
+        return cache
 
     @property
     def clones(self) -> Path:
@@ -55,6 +60,20 @@ class Home:
         from ..pipeline.site import Host
 
         return Host(self.cache, find_sandbox())
+
+    def run(self, step: "Callable[[Site], Result]", repo: "Repo", *trees: str) -> Result:
+        """Run a step on a site, here or on the cluster. It may read these trees of `repo`, and must pickle."""
+        from ..pipeline.site import kept_site
+
+        if self.cluster:
+            return self.cluster.run(step, repo, trees)
+        with kept_site(self.host, repo) as site:
+            return step(site)
+
+    def jobs(self, given: int | None) -> int:
+        from ..pipeline.pool import default_jobs
+
+        return given or (self.cluster.slots() if self.cluster else default_jobs())
 
     def vault(self, repository: str, object_id: str) -> "Repo":
         """The trees of a repository's candidates, so that they outlive the clone. `object_id` is any one of its ids."""

@@ -8,7 +8,6 @@ from pathlib import Path
 from ..db import bulk
 from ..db.tables import Repository, Status
 from ..pipeline import folders, settings
-from ..pipeline.pool import default_jobs
 from ..pipeline.records import PullRequest, digest
 from ..pipeline.sources.clone import Clone
 from ..pipeline.sources.history import Window
@@ -73,7 +72,7 @@ def mine(home: Home, request: Request, watcher: Watcher) -> Funnel:
         llm = drafting.prepared(home, chosen.llm, request.model)
         with home.db.reading() as session:
             rows = bulk.pulls(session, [it.id for it in funnel.rows if it.status != Status.DROPPED or it.build_key])
-        jobs = request.jobs or default_jobs()
+        jobs = home.jobs(request.jobs)
         build_stage(home, clone, reader, rows, chosen, watcher, jobs=jobs, limit=request.limit, work=funnel.mix())
         drafting.draft_stage(home, rows, llm, watcher)
         if request.stop_after == "vet":

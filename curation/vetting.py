@@ -1,6 +1,7 @@
 """The vet stage of a mining run: each candidate's flags, stored as soon as they are known."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from ..db import queries
 from ..db.queries import Candidate
@@ -9,7 +10,6 @@ from ..pipeline.errors import StepError
 from ..pipeline.git import Repo
 from ..pipeline.pool import side_by_side
 from ..pipeline.records import Flag, digest
-from ..pipeline.site import kept_site
 from ..pipeline.vet import verdicts
 from ..pipeline.vet.records import Findings, VetSettings
 from ..pipeline.vet.regressions import regressions
@@ -42,8 +42,8 @@ def _vet_all(home: Home, due: Sequence[Due], settings: VetSettings, watcher: Wat
     def step(item: Due) -> tuple[list[Flag], Findings]:
         pull, revision, earlier = item
         assert revision.proof
-        with kept_site(home.host, home.vault(pull.repository, pull.merge)) as site:
-            return verdicts.vet(revision.prompt, revision.task, revision.proof, site, settings, earlier)
+        vet = partial(verdicts.vet, revision.prompt, revision.task, revision.proof, settings=settings, earlier=earlier)
+        return home.run(vet, home.vault(pull.repository, pull.merge), revision.task.base)
 
     with side_by_side(step, due, jobs) as results:
         for (pull, revision, _), result in results:

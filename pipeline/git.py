@@ -236,17 +236,27 @@ class Repo:
     def take(self, source: "Repo", trees: Iterable[str]) -> None:
         """Copy trees from `source`, paying only for what differs from those taken before."""
         with locked(self.path):
-            log = self.path / "taken"
-            held = log.read_text().split() if log.exists() else []
-            if not (wanted := sorted(set(trees) - set(held))):
-                return
-            with tempfile.TemporaryFile() as file:
-                source.pack(wanted, file, without=filter(None, source.resolve(held[-8:]) if held else ()))
-                file.seek(0)
-                self.unpack(file)
-            self.run("update-ref", "--stdin", stdin=_lines(f"update refs/trees/{tree} {tree}" for tree in wanted))
-            with log.open("ab") as file:
-                file.write(b"\n" + _lines(wanted))
+            held = self.taken()
+            if wanted := sorted(set(trees) - set(held)):
+                with tempfile.TemporaryFile() as file:
+                    source.pack(wanted, file, without=source.among(held[-8:]))
+                    self.keep(wanted, file)
+
+    def among(self, ids: Sequence[str]) -> tuple[str, ...]:
+        """Those of the objects that we hold."""
+        return tuple(filter(None, self.resolve(ids))) if ids else ()
+
+    def taken(self) -> list[str]:
+        """The trees that `keep` has stored whole, oldest first."""
+        log = self.path / "taken"
+        return log.read_text().split() if log.exists() else []
+
+    def keep(self, trees: Sequence[str], pack: IO[bytes]) -> None:
+        pack.seek(0)
+        self.unpack(pack)
+        self.run("update-ref", "--stdin", stdin=_lines(f"update refs/trees/{tree} {tree}" for tree in set(trees)))
+        with (self.path / "taken").open("ab") as log:
+            log.write(b"\n" + _lines(trees))
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,11 @@ def stopping() -> Iterator[None]:
         _stopping.clear()
 
 
+def raise_if_stopping() -> None:
+    if _stopping.is_set():
+        raise Interrupted
+
+
 def _kill_group(child: subprocess.Popen[bytes]) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(child.pid, signal.SIGKILL)
@@ -73,8 +78,7 @@ def _started(
     stdout: int | IO[bytes],
     stderr: int | IO[bytes],
 ) -> Iterator[subprocess.Popen[bytes]]:
-    if _stopping.is_set():
-        raise Interrupted
+    raise_if_stopping()
     try:
         child = subprocess.Popen(
             argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
@@ -83,8 +87,7 @@ def _started(
         raise StepError(f"`{argv[0]}` can't be started ({error.strerror}). Install it, then run again.") from error
     _live.add(child)
     try:
-        if _stopping.is_set():
-            raise Interrupted
+        raise_if_stopping()
         yield child
     finally:
         if child.returncode is None:
@@ -92,8 +95,7 @@ def _started(
         with suppress(BrokenPipeError):
             child.__exit__(None, None, None)
         _live.discard(child)
-        if _stopping.is_set():
-            raise Interrupted
+        raise_if_stopping()
 
 
 def run(
@@ -161,8 +163,7 @@ class Child:
                 heard = time.monotonic()
             if poll.poll(_WATCH_SECONDS * 1000):
                 if not (chunk := os.read(pipe, 1 << 20)):
-                    if _stopping.is_set():
-                        raise Interrupted
+                    raise_if_stopping()
                     return
                 self._unread += chunk
             now = time.monotonic()
@@ -177,8 +178,7 @@ class Child:
         while True:
             with suppress(subprocess.TimeoutExpired):
                 code = self._process.wait(_WATCH_SECONDS)
-                if _stopping.is_set():
-                    raise Interrupted
+                raise_if_stopping()
                 return code
             self._watch(started, timeout)
 
@@ -188,8 +188,7 @@ class Child:
             self._process.wait(seconds)
         if self._process.returncode is None and seconds >= _WATCH_SECONDS:
             self._watch(time.monotonic(), float("inf"))
-        if _stopping.is_set():
-            raise Interrupted
+        raise_if_stopping()
         return self._process.returncode
 
     def _watch(self, started: float, timeout: float) -> None:

@@ -8,8 +8,9 @@ from sqlmodel import col, select
 from ...curation.bundle import Bundle
 from ...curation.export import open_benchmark
 from ...curation.home import Home
-from ...db.tables import Attempt, Benchmark
+from ...db.tables import Attempt, Benchmark, RaceStop
 from ...pipeline.errors import Problem
+from ..race import Stop
 from ..results import Grid, Result
 from .findings import Findings
 
@@ -35,6 +36,9 @@ def stored_findings(
     with home.db.reading() as session:
         # An error that was tried again is replaced by its retry.
         attempts = {(it.agent, it.digest, it.repeat): it for it in session.exec(query.options(*bulky))}.values()
+        stops = [
+            Stop(it.agent, it.by, it.tasks) for it in session.exec(select(RaceStop).where(RaceStop.benchmark == name))
+        ]
     if not attempts:
         raise Problem(f"No agent has tried `{name}` yet. Start with `mine-prs run {name} --agent A --budget USD`.")
     results = [
@@ -53,4 +57,4 @@ def stored_findings(
             *notes,
             f"Some attempts sought the answer or bent the tests, by: {', '.join(doubted)}. See their traces.",
         ]
-    return Findings(name, Grid(results), dict(tasks.values()), (), mix, notes)
+    return Findings(name, Grid(results), dict(tasks.values()), stops, mix, notes)
