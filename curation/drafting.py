@@ -67,7 +67,10 @@ def _brief(home: Home, pull: Pull, task: Task, interface: Sequence[tuple[str, st
 
 
 def template_draft(home: Home, pull: Pull, built: Built, templates: Path | None) -> str:
-    case = Case.of("", built.task.solution, built.task.tests, built.task.paths)
+    try:
+        case = Case.of("", built.task.solution, built.task.tests, built.task.paths)
+    except Problem:  # vetting will report it; the candidate is proven all the same
+        case = Case("", (), ())
     with _templates():
         brief = _brief(home, pull, built.task, built.interface)
         return draft(brief, templates, lambda text: bool(leaks(case.asking(text))))
@@ -128,7 +131,7 @@ def _draft_all(home: Home, llm: "Llm", entries: Sequence[Entry], chosen: LlmSett
         watcher.say(_estimate(llm, [_brief(home, pull, it.task, it.interface) for pull, it in entries], chosen))
     watcher.begin("Drafting", len(entries))
     drafted, by = [], f"llm:{chosen.model}"
-    with side_by_side(step, entries, chosen.jobs) as results:
+    with side_by_side(step, entries, chosen.jobs) as results, closing(llm):
         for (pull, revision), result in results:
             if isinstance(result, StepError):
                 kept = "template draft" if revision.prompt_by == BY_TEMPLATE else "earlier draft"

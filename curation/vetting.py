@@ -83,7 +83,11 @@ def _flag_regressions(home: Home, reader: Repo, tip: str, repository: str, watch
             if it.pull.repository == repository and it.revision
             if not any(flag.kind == "regressed" for flag in it.revision.flags)
         ]
-    found = regressions(reader, tip, [pull.facts for pull in pulls]) if pulls else {}
+    try:
+        found = regressions(reader, tip, [pull.facts for pull in pulls]) if pulls else {}
+    except StepError as error:
+        watcher.say(f"The later commits could not be read for regressions: {error}")
+        return
     for pull in pulls:
         if flag := found.get(pull.merge):
             with home.db.writing() as session:

@@ -5,7 +5,9 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,15 +58,33 @@ class Llm:
         """Why no further call is made."""
         self._outages = 0
         self._plain = False
+        self._closed: Future[Any] = Future()
         self._client = openai.OpenAI(
             base_url=endpoint.address,
             api_key=endpoint.key or "none",  # a local server needs none, but the client wants one
-            timeout=endpoint.timeout,
+            timeout=openai.Timeout(None, connect=10),  # `_awaited` keeps the time, so a slow answer isn't paid twice
             max_retries=endpoint.retries,
         )
 
     def close(self) -> None:
+        """Also ends the wait of calls under way."""
+        if not self._closed.done():
+            self._closed.set_result(None)
         self._client.close()
+
+    def _awaited(self, call: Callable[[], Any]) -> Any:
+        """In a thread that can be left behind: a server may hang, or trickle, and Ctrl-C must not wait for it."""
+        reply: Future[Any] = Future()
+
+        def run() -> None:
+            try:
+                reply.set_result(call())
+            except Exception as error:
+                reply.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        wait([reply, self._closed], self.endpoint.timeout, FIRST_COMPLETED)
+        return reply.result(timeout=0)
 
     def _entry(self, messages: Sequence[Message], shape: type[BaseModel]) -> Path:
         asked = json.dumps([self.endpoint.address, self.endpoint.model, messages, shape.model_json_schema()])
@@ -97,12 +117,12 @@ class Llm:
         if not self.budget.book(*booked):
             raise NoAnswer("the budget has no room for the call. Raise `llm.budget` or `llm.budget_tokens`")
         try:
-            reply = self._call(messages, shape)
+            reply = self._awaited(lambda: self._call(messages, shape))
             with suppress(KeyError, TypeError, ValueError):
                 used = int(reply["usage"]["prompt_tokens"]), int(reply["usage"]["completion_tokens"])
             self._outages = 0
             return _content(reply)
-        except openai.APITimeoutError as error:  # it may have been billed, so the booking stands
+        except TimeoutError as error:  # it may have been billed, so the booking stands
             raise self._outage(f"it gave no answer in {self.endpoint.timeout:g} s (`llm.timeout`)") from error
         except openai.APIConnectionError as error:
             used = (0, 0)

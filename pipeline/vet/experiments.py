@@ -79,7 +79,7 @@ class Experiments:
         unproven = suspect.flag(more="Found by reading: running it gave no clear answer.")
         if patch == self.task.solution or (report := self._run(patch)) is None or report.exhausted:
             return unproven
-        if not (failed := [test for test in self._required if not passes(report, test)]):
+        if not (failed := [test for test in self.proof.fail_to_pass if not passes(report, test)]):
             return None
         if is_name:  # were the new name a change of behaviour, tests that use it would fail too
             alike = self.task.but(solution=patch, tests=renamed(self.task.tests, suspect.what))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import islice
 
 from ..declarations import words
 from ..records import Flag
@@ -13,7 +14,7 @@ from .welds import declared_names, private
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 _WORD = re.compile(r"\w+")
 _NEAR = 0.8
-_MOST_LINES = 1000
+_MOST_LINES = 600
 _LOCAL = re.compile(r"\s+(?:(?:let mut|let|const|var|val) )?([a-z]\w*) :?= ")
 _IMPORT = re.compile(r"\s*(import|from|use|package|#include)\b")
 _DIFF_LINE = re.compile(r"^[ \t]?\+(?!\+)(.*\w.*)$", re.MULTILINE)
@@ -57,10 +58,11 @@ def _nearly(line: str, shown: Sequence[list[str]], old: Sequence[list[str]]) -> 
         return False
 
     def likeness(one: list[str], other: list[str]) -> float:
-        matcher = SequenceMatcher(None, one, other, autojunk=False)
-        return matcher.ratio() if matcher.real_quick_ratio() >= _NEAR and matcher.quick_ratio() >= _NEAR else 0
+        return SequenceMatcher(None, one[:100], other[:100], autojunk=False).ratio()
 
-    close = ((it, likeness(it, wanted)) for it in shown if wanted[-1] in it or wanted[0] in it)
+    present = set(wanted)
+    alike = (it for it in shown if 2 * sum(map(present.__contains__, it)) >= _NEAR * (len(it) + len(wanted)))
+    close = ((it, likeness(it, wanted)) for it in islice(alike, 5))
     return any(ratio >= _NEAR and all(likeness(it, was) < ratio for was in old) for it, ratio in close)
 
 

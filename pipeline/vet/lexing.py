@@ -7,6 +7,9 @@ from functools import cached_property
 
 from .diffs import Hunk, Line
 
+_MOST_CHARS = 2000
+"""Of one line. The rest of a longer one is data that a tool wrote."""
+
 _HASH_COMMENTS = (".py", ".pyi", ".pyx", ".sh", ".rb", ".bzl", ".toml", ".yml", ".yaml", ".cfg", ".ini")
 _QUOTED = r'''"""(?:\\.|[^\\])*?(?:"""|\Z)|"(?:\\.|[^"\\\n])*"'''
 _REST = r"(?P<word>[^\W\d][\w$]*)|(?P<number>\d[\w.]*)|(?P<sign>\S)"
@@ -46,6 +49,7 @@ def _outside_docstring(source: str) -> int:
 
 def tokens(path: str, lines: Sequence[Line]) -> Iterator[Token]:
     """Comments and docstrings are left out."""
+    lines = [line._replace(text=line.text[:_MOST_CHARS]) for line in lines]
     source = "\n".join(line.text for line in lines)
     python = path.endswith((".py", ".pyi", ".pyx"))
     start = _outside_docstring(source) if python and lines and lines[0].number > 1 else 0
@@ -94,9 +98,13 @@ class Piece:
     def added(self, kind: str) -> list[Token]:
         return [token for token in self.new if token.changed and token.kind == kind]
 
+    @cached_property
+    def _texts(self) -> dict[int, str]:
+        return {line.number: line.text[:_MOST_CHARS] for line in self.hunk.marked("+ ")}
+
     def leading_to(self, line: Line, lines: int = 2) -> str:
         """The line with those just before it, where its statement may start."""
-        return "\n".join(it.text for it in self.hunk.marked("+ ") if line.number - lines <= it.number <= line.number)
+        return "\n".join(self._texts.get(number, "") for number in range(line.number - lines, line.number + 1))
 
 
 def plain_words(text: str) -> list[str]:

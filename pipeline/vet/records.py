@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ..records import Flag, Record
 
@@ -23,7 +23,7 @@ class LlmSettings(Record):
     budget_tokens: NonNegativeInt = 5_000_000
     prices: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
     jobs: Annotated[int, Field(ge=1, le=64)] = 4
-    timeout: PositiveFloat = 180
+    timeout: Annotated[float, Field(gt=0, le=86_400)] = 120
     retries: Annotated[int, Field(ge=0, le=10)] = 2
     max_input_chars: Annotated[int, Field(ge=1000)] = 60_000
     max_output_tokens: PositiveInt = 6000

@@ -21,7 +21,7 @@ _BLAMES = re.compile(
     rf"(?:{_REFERENCE})"
 )
 _BREAKS = re.compile(rf"(?i)(?:{_REFERENCE}) (?:broke|(?:introduced|caused) (?:an? |this |the )?{_FAULT})")
-_QUOTED_REVERT = re.compile(r'^Revert "(?!Revert ").*\(#(\d+)\)"')
+_QUOTED_REVERT = re.compile(r'(?m)\ARevert "(?!Revert ").*\(#(\d+)\)"|^Reverts [\w.-]+/[\w.-]+#(\d+)')
 _KERNEL_STYLE = re.compile(r'(?m)^Fixes: ([0-9a-f]{8,64}) \("')
 
 
@@ -43,7 +43,7 @@ def _blames(commit: str, time: int, message: str) -> Iterator[Blame]:
 
     for pattern in (_BLAMES, _BREAKS):
         yield from (blame(found, found[1], found[2]) for found in pattern.finditer(message))
-    yield from (blame(found, found[1], None) for found in _QUOTED_REVERT.finditer(message))
+    yield from (blame(found, found[1] or found[2], None) for found in _QUOTED_REVERT.finditer(message))
     yield from (blame(found, None, found[1]) for found in _KERNEL_STYLE.finditer(message))
 
 
@@ -57,12 +57,12 @@ def regressions(repo: Repo, tip: str, pulls: Sequence[PullRequest]) -> dict[str,
         for record in fields(file):
             commit, time, message = record.decode(errors="replace").split("\n", 2)
             blames += _blames(commit, int(time), message[:20_000])
-    named = [blame.target for blame in blames if blame.target]
+    held = set(repo.resolve([name for pull in pulls for name in (pull.base, pull.merge)]))
     flags = {}
     for pull in pulls:
         later = [it for it in reversed(blames) if it.time >= pull.merged_at.timestamp() and it.commit != pull.merge]
         own = [pull.merge]
-        if later and named and all(repo.resolve([pull.base, pull.merge])):
+        if any(it.target for it in later) and {pull.base, pull.merge} <= held:
             own = repo.text("rev-list", pull.merge, f"^{pull.base}").split()
         for it in later:
             if it.number == pull.number if it.number else any(commit.startswith(it.target) for commit in own):

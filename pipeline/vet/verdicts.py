@@ -26,7 +26,8 @@ _MOST_TRIED = 5
 
 def _known(base: Tree, task: Task, texts: Collection[str], with_tests: bool) -> set[str]:
     patterns = [part for text in texts for part in ("-e", text)]
-    found = base.repo.run("grep", "-zIFow", *patterns, base.id, allow=(0, 1)) if patterns else b""
+    roots = [environment.root or "." for environment in task.environments]
+    found = base.repo.run("grep", "-zIFow", *patterns, base.id, "--", *roots, allow=(0, 1)) if patterns else b""
     layout = layout_of(base, base, task.paths)
     hits = {tuple(line.partition(":")[2].split("\0")) for line in found.decode(errors="replace").split("\n")}
     return {hit[-1] for hit in hits if hit[0] and (with_tests or layout.role(hit[0]) == "source")}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import islice
+from itertools import islice, pairwise
 
 from ..declarations import words
 from ..records import Flag
@@ -184,18 +184,20 @@ def is_message(piece: Piece, token: Token) -> bool:
 def new_messages(case: Case) -> Iterator[Suspect]:
     """Runs of words that a new message of the solution shares with the tests."""
     written = [plain_words(it.text) for piece in case.source for it in piece.added("string") if is_message(piece, it)]
-    found: dict[str, Suspect] = {}
+    holders: dict[tuple[str, str], list[list[str]]] = {}
+    for message in (it[:300] for it in written):
+        for pair in set(pairwise(message)):
+            holders.setdefault(pair, []).append(message)
+    seen = set()
     for piece, number, text in _test_texts(case) if written else ():
         expected = plain_words(text)[:300] if re.search(r"\s|\\s|\.[*+]", text.strip()) else []
-        for message in written:
-            if not set(message) & set(expected):
-                continue
-            match = SequenceMatcher(None, message[:300], expected, autojunk=False).find_longest_match()
-            phrase = message[match.a : match.a + match.size]
-            enough = match.size >= 3 or (match.size == 2 and 2 in (len(expected), len(message)))
-            if enough and not is_given(case, phrase):
-                found.setdefault(" ".join(phrase), Suspect("message", " ".join(phrase), piece.path, number))
-    yield from found.values()
+        for message in {id(it): it for pair in pairwise(expected) for it in holders.get(pair, [])[:3]}.values():
+            match = SequenceMatcher(None, message, expected, autojunk=False).find_longest_match()
+            phrase = " ".join(message[match.a : match.a + match.size])
+            if phrase not in seen and (match.size >= 3 or (match.size == 2 and 2 in (len(expected), len(message)))):
+                seen.add(phrase)
+                if not is_given(case, phrase.split()):
+                    yield Suspect("message", phrase, piece.path, number)
 
 
 def mocks(case: Case) -> Iterator[Suspect]:

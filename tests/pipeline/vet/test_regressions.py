@@ -5,6 +5,7 @@ from mine_prs.pipeline.vet.regressions import regressions
 BLAMING = (
     "Fix regression introduced in 8.4.0 by #{n} and properly fix #9001",
     'Revert "Change it (#{n})"',
+    "Undo it\n\nReverts owner/calc#{n}",
     "Undo\n\nThis reverts commit {hash}.",
     "Mend totals\n\nThey were broken by https://example.com/o/r/pull/{n}",
     "Mend totals\n\n#{n} broke them",
