@@ -11,6 +11,8 @@ from ..pipeline.records import Proof
 from .home import Home
 
 _TEST = r"^\s*((async )?def test|func Test|#\[(\w+::)?test\b|@(Parameterized)?Test\b|(it|test)(\.\w+)*\()"
+_ENOUGH_TESTS = 50
+_USUAL_SECONDS = 0.02
 _FULL_RUNS = RUNS + 1
 _SHORT_RUNS = RUNS + 3
 
@@ -48,8 +50,9 @@ def estimate(
             own = [proof for other, proof in proofs if other == key]
             counted = _written_tests(home.vault(pull.repository, pull.merge), revision.task.base, key[1:])
             size = max(counted, *map(_size, own))
-            # A short run is mostly start-up, so the quickest rate is the nearest to a whole suite's.
-            suites[key] = size, size * min(proof.seconds / _size(proof) for proof in own)
+            # A run of a few tests is mostly start-up, and tells nothing of the rate.
+            rates = [proof.seconds / _size(proof) for proof in own if _size(proof) >= _ENOUGH_TESTS]
+            suites[key] = size, max(size * min(rates, default=_USUAL_SECONDS), *(proof.seconds for proof in own))
     seconds = sum(_FULL_RUNS * suites[key][1] + _SHORT_RUNS * max(proof.seconds, 0.5) for key, proof in proofs)
     workers = max(1, min(jobs, len(due), os.cpu_count() or 1))
     return Estimate(sum(suites[key][0] for key, _ in proofs), seconds / workers, measured)

@@ -97,8 +97,7 @@ def _dockerfile(it: FrozenTask, role: str) -> str:
 def _sources() -> dict[str, Path]:
     top = Path(pipeline.__file__).resolve().parent
     files = (path for path in sorted(top.rglob("*")) if path.is_file() and "__pycache__" not in path.parts)
-    found = {str(path.relative_to(top)): path for path in files}
-    return {name: path for name, path in found.items() if not name.startswith(("sources/", "vet/"))}
+    return {str(path.relative_to(top)): path for path in files}
 
 
 def _with_dependencies(name: str, seen: set[str]) -> Iterator[str]:
@@ -114,7 +113,8 @@ def _with_dependencies(name: str, seen: set[str]) -> Iterator[str]:
 @cache
 def _requirements() -> str:
     """What the grader imports, at the versions that it has here."""
-    code = "\n".join(path.read_text() for name, path in _sources().items() if name.endswith(".py"))
+    used = (path for name, path in _sources().items() if name.endswith(".py") and not name.startswith("sources/"))
+    code = "\n".join(path.read_text() for path in used)
     imported, providers = set(re.findall(r"(?m)^\s*(?:from|import) (\w+)", code)), metadata.packages_distributions()
     own = {_plain(Requirement(line).name) for line in metadata.requires("mine-prs") or () if "extra ==" not in line}
     names = {_plain(name) for module in imported for name in providers.get(module, ())} & own
