@@ -14,6 +14,7 @@ from .welds import expected_errors, is_given, is_message
 ENOUGH = 2
 LARGE = 30
 """Added lines from which a solution has many designs."""
+_WIDE = 3
 
 _ASSERTS = re.compile(r"(?i)assert|expect|\bwant\b|require\.|should")
 
@@ -113,6 +114,8 @@ def signs(case: Case, large: int = LARGE) -> list[Sign]:
     found = [first for check in SIGNS if (first := next(check(case), None))]
     if found and size(case) >= large:
         found.append(Sign(f"the solution adds {size(case)} lines, which leaves room for other designs"))
+    elif found and (files := len({piece.path for piece in case.tests})) >= _WIDE:
+        found.append(Sign(f"the tests change in {files} files"))
     return found
 
 
