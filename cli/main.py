@@ -15,6 +15,7 @@ _COMMANDS = {
     "decisions": ("approve", "reject", "undo", "edit", "restore"),
     "benchmarks": ("freeze", "export"),
     "grading": ("checkout", "grade"),
+    "report": ("report", "workload"),
     "checkup": ("init", "doctor"),
     "demo": ("demo",),
 }
