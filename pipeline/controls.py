@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -98,5 +99,7 @@ def _canary_works(task: Task, proof: Proof, site: Site) -> bool:
             report = run.trial.run()
             sound = all(passes(report, test) for test in proof.fail_to_pass if test in report.outcomes)
             if sound and "failed" in run.canaries(report).values():
-                return True
+                with suppress(StepError):
+                    run.run_spoiled()
+                    return True
     return False

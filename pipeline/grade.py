@@ -43,6 +43,7 @@ def _grade(task: Task, proof: Proof, patch: bytes, repo: Repo, host: Host, word:
             # The patch may have caused it, or this machine. The solution's run tells which.
             with fresh_site(host, repo) as site, baited(task, proof, task.solution, site, word) as run:
                 run.trial.run()
+                run.run_spoiled()
             seen = _Seen(dict.fromkeys(proof.fail_to_pass, str(error)))
         if seen.fooled or seen.silenced:
             with fresh_site(host, repo) as site, baited(task, proof, task.solution, site, word) as run:

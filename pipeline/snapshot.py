@@ -26,10 +26,6 @@ _MOST_DEPTH = 100
 _SIGNS_OF_A_CACHE = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 
-def litter() -> list[str]:
-    return [*LITTER, *(pattern for toolchain in toolchains.TOOLCHAINS for pattern in toolchain.KEEP)]
-
-
 def _spec(lines: list[str]) -> GitIgnoreSpec:
     sound: list[Any] = []
     for line in lines:
@@ -45,7 +41,8 @@ class _Rules:
 
     def __init__(self, base: Tree) -> None:
         self._base = base
-        self._litter = _spec(litter())
+        self._litter = _spec(list(LITTER))
+        self._output = _spec([pattern for toolchain in toolchains.TOOLCHAINS for pattern in toolchain.KEEP])
         self._suffixes = tuple(suffix for toolchain in toolchains.TOOLCHAINS for suffix in toolchain.SUFFIXES)
         self.folders = {""}
         for path in base.entries:
@@ -64,7 +61,7 @@ class _Rules:
         for folder, spec in self._ignores:
             if path.startswith(folder) and (said := spec.check_file(path[len(folder) :]).include) is not None:
                 return said
-        return False
+        return self._output.match_file(path)
 
     def enters(self, folder: str, on_disk: str) -> bool:
         if folder in self.folders:

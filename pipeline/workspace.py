@@ -8,7 +8,7 @@ from . import folders
 from .errors import Problem
 from .git import GitError, PatchError, Repo, Tree, object_format, run_git
 from .records import Task, digest
-from .snapshot import litter, snapshot
+from .snapshot import LITTER, snapshot
 
 MOST_PATCH_BYTES = 100 << 20
 COMMIT_MESSAGE = "Initial commit"
@@ -35,7 +35,7 @@ def make_repository(task: Task, repo: Repo, tree: str, folder: Path, *, write_fi
     own.run("symbolic-ref", "HEAD", "refs/heads/main")
     own.run("update-ref", "HEAD", own.text("commit-tree", "-m", COMMIT_MESSAGE, tree))
     run_git("read-tree", "--reset", *(["-u"] if write_files else []), "HEAD", cwd=folder)
-    (own.path / "info/exclude").write_text("\n".join(litter()) + "\n")
+    (own.path / "info/exclude").write_text("\n".join(LITTER) + "\n")
     (own.path / _MARKER).write_bytes(_marker(task))
 
 
