@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from itertools import zip_longest
 
 from tree_sitter import Node
 
 from ..grammars import language_of, parse, text, walk
-from .diffs import Hunk
+from .diffs import Hunk, Line
 
 _FUNCTION = re.compile(r"(function|method)_(definition|declaration|item)")
 _BRANCHES = {"if_statement", "if_expression", "elif_clause"}
@@ -149,6 +150,12 @@ def _new_nodes(path: str, solved: bytes, rows: set[int]) -> Iterator[Node]:
                 yield from (node for node in walk(top) if node.start_point.row + 1 in rows)
 
 
+def _written(hunk: Hunk) -> list[Line]:
+    """Its new lines, less old ones that it only edits: tests in any old file may defend what those did before."""
+    removed = [line.text.strip()[:200] for line in hunk.marked("-")[:100]]
+    return [line for line in hunk.marked("+") if not get_close_matches(line.text.strip()[:200], removed, 1, 0.6)]
+
+
 def _surely_fatal(hunk: Hunk, others: Sequence[Hunk]) -> bool:
     """It declares a name that code elsewhere needs, so undoing it would show only that."""
     pattern = r"^\s*(?:export |pub |async )*(?:def|class|func|fn|function|type|const|struct) (\w+)|^(\w+) *[=:]"
@@ -169,7 +176,7 @@ def damages(source: Sequence[Hunk], tests: Sequence[Hunk], solved: dict[str, byt
     old_words = set(re.findall(r"\w+", " ".join(moved)))
     branches, functions, swaps = [], [], []
     for path, content in solved.items():
-        added = (line for hunk in source if hunk.path == path for line in hunk.marked("+"))
+        added = (line for hunk in source if hunk.path == path for line in _written(hunk))
         rows = {line.number for line in added if line.text.strip() not in moved}
         for node in _new_nodes(path, content, rows):
             if _FUNCTION.fullmatch(node.type) and text(node.child_by_field_name("name")) not in old_words:
