@@ -13,6 +13,7 @@ from .mine import mine
 _COMMANDS = {
     "candidates": ("list_", "show"),
     "decisions": ("approve", "reject", "undo", "edit", "restore"),
+    "vetting": ("draft", "audit"),
     "benchmarks": ("freeze", "export"),
     "grading": ("checkout", "grade"),
     "report": ("report", "workload"),
