@@ -55,9 +55,11 @@ def _set_up(context: Path) -> None:
     repo = Repo.create(HOME / "base.git", object_format=object_format(task.base))
     with (context / "base.pack").open("rb") as pack:
         repo.unpack(pack)
-    site = _Workspace(Host(HOME / "cache", Sandbox(None)), repo, HOME / "site")
-    with ExitStack() as stack:
+    with folders.temporary(HOME) as scratch, ExitStack() as stack:
+        own = Repo.create(scratch / "own.git", repo.objects, object_format(task.base))
+        site = _Workspace(Host(HOME / "cache", Sandbox(None)), own, HOME / "site")
         command, ready = make_ready(task, site, stack)
+        repo.take(own, {ready} - {task.base})
     (HOME / "ready").write_text(ready)
     lines = [f"export {name}={shlex.quote(value)}\n" for name, value in command.env.items() if name.isidentifier()]
     lines += [f'export PATH={shlex.quote(str(folder))}:"$PATH"\n' for folder in reversed(command.path)]

@@ -108,6 +108,7 @@ def _without_setup(change: FileChange, base: Tree) -> Entry:
 
 def make_ready(task: Task, site: Site, stack: ExitStack) -> tuple[Command, str]:
     """Turn the site's tree into a workspace. Gives what a command needs there, and the tree as set-up left it."""
+    merged_tree(site.repo, task)  # a toolchain may install the dependencies from it
     place(site, task.base)
     command = Command([], site.tree, site.scratch, write=[site.tree], memory_mb=task.limits.memory_mb)
     for environment in task.environments:

@@ -141,7 +141,7 @@ class Contexts:
             shutil.copyfile(source, target)
 
     def write(self, folder: Path, it: FrozenTask, repo: Repo, role: str) -> None:
-        """`role` is `agent`, `verifier` or `both`. Nothing written here holds the answer."""
+        """`role` is `agent`, `verifier` or `both`. The built image holds no answer."""
         if not (pack := self.store / f"{it.task.base}.pack").exists():
             with pack.open("wb") as file:
                 repo.pack([it.task.base], file)
@@ -153,6 +153,9 @@ class Contexts:
             self._link(kept, folder / "grader/mine_prs/pipeline" / name)
         write(folder / "grader/requirements.txt", _requirements())
         write(folder / "grader/run.sh", render("run.sh"))
-        write(folder / "base.json", json.dumps(it.task.but(solution="", tests="").model_dump(mode="json"), indent=2))
+        merged = repo.apply(it.task.base, it.task.solution, it.task.tests)
+        installs_from_it = any(merged in each.details.values() for each in it.task.environments)
+        task = it.task if installs_from_it else it.task.but(solution="", tests="")
+        write(folder / "base.json", json.dumps(task.model_dump(mode="json"), indent=2))
         write(folder / "setup.sh", render("setup.sh", role=role))
         write(folder / "Dockerfile", _dockerfile(it, role))
