@@ -14,7 +14,7 @@ _COMMANDS = {
     "candidates": ("list_", "show"),
     "decisions": ("approve", "reject", "undo", "edit", "restore"),
     "vetting": ("draft", "audit"),
-    "benchmarks": ("freeze", "export"),
+    "benchmarks": ("freeze", "verify", "export"),
     "grading": ("checkout", "grade"),
     "report": ("report", "workload"),
     "checkup": ("init", "doctor"),

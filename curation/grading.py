@@ -1,12 +1,14 @@
 """Finds a task, in the home or in a bundle, to check it out or to grade work on it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..db import queries
 from ..db.tables import Revision
-from ..pipeline import workspace
-from ..pipeline.errors import Problem
+from ..pipeline import folders, workspace
+from ..pipeline.errors import Problem, StepError
 from ..pipeline.git import Repo, object_format
 from ..pipeline.grade import grade
 from ..pipeline.records import Drop, Grade
@@ -50,26 +52,51 @@ def checkout(located: Located, folder: Path) -> None:
     workspace.checkout(located.it.task, located.repo, folder)
 
 
-def grade_work(home: Home, located: Located, work: bytes | Path, watcher: Watcher, *, trusted: bool = False) -> Grade:
-    """`work` is a patch, or a workspace."""
-    host, task = home.host, located.it.task
-    if not host.sandbox.isolates and not trusted:
+@contextmanager
+def scratch_repo(home: Home, repo: Repo, base: str) -> Iterator[Repo]:
+    """A repository to throw away, which reads `repo`: a patch's objects go nowhere else."""
+    with home.scratch() as scratch:
+        yield Repo.create(scratch / "grade.git", borrow=repo.objects, object_format=object_format(base))
+
+
+def need_sandbox(home: Home, trusted: bool) -> None:
+    if not home.host.sandbox.isolates and not trusted:
         raise Problem(
-            f"Grading runs a stranger's code, and there is no sandbox: {host.sandbox.lack} "
+            f"Grading runs a stranger's code, and there is no sandbox: {home.host.sandbox.lack} "
             "If you vouch for this patch, add --trust-patch."
         )
-    with home.scratch() as scratch:
-        repo = Repo.create(scratch / "grade.git", borrow=located.repo.objects, object_format=object_format(task.base))
-        patch = workspace.checkpoint(task, repo, work)[0] if isinstance(work, Path) else workspace.as_git_wrote(work)
-        repo.apply(task.base, patch)  # refuse a bad patch before any test is run
-        proof = located.it.proof
-        if not located.in_full:
+
+
+def proven_in_full(home: Home, located: Located, watcher: Watcher) -> Located:
+    if located.in_full:
+        return located
+    with folders.locked(home.cache / "locks" / f"prove-{located.it.id}"):
+        with home.db.reading() as session:
+            pull, revision = review.current(session, located.it.id)
+        if not (result := revision.full_proof):
             watcher.say(f"{located.it.id} is not frozen yet. Proving it in full first, once.")
-            with home.db.reading() as session:
-                pull, revision = review.current(session, located.it.id)
-            result = freeze.full_proof(home, pull, revision)
-            freeze.keep_full_proof(home, revision, result, None)
-            if isinstance(result, Drop):
-                return Grade(verdict="error", detail=f"The task is {result.reason}: {result.detail}")
-            proof = result
-        return grade(task, proof, patch, repo, host)
+            found = freeze.full_proof(home, pull, revision)
+            freeze.keep_full_proof(home, revision, found, None)
+            if isinstance(found, Drop):
+                raise StepError(f"The task is {found.reason}: {found.detail}")
+            result = found
+    return Located(located.it.but(proof=result), located.repo, in_full=True)
+
+
+def grade_work(home: Home, located: Located, work: bytes | Path, watcher: Watcher, *, trusted: bool = False) -> Grade:
+    """`work` is a patch, or a workspace."""
+    need_sandbox(home, trusted)
+    task = located.it.task
+    with scratch_repo(home, located.repo, task.base) as repo:
+        if isinstance(work, Path):
+            patch, left_out = workspace.checkpoint(task, repo, work)
+            if left_out:
+                watcher.say(f"Left out, as too large or unreadable: {', '.join(left_out[:10])}")
+        else:
+            patch = workspace.accept(work)
+        repo.apply(task.base, patch)  # refuse a bad patch before any test is run
+        try:
+            proof = proven_in_full(home, located, watcher).it.proof
+        except StepError as error:
+            return Grade(verdict="error", detail=str(error))
+        return grade(task, proof, patch, repo, home.host)

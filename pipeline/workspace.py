@@ -74,9 +74,6 @@ def _as_git_wrote(patch: bytes) -> bytes:
     return patch if patch.endswith(b"\n") else patch + b"\n"
 
 
-as_git_wrote = accept
-
-
 def checkpoint(task: Task, repo: Repo, folder: Path) -> tuple[bytes, list[str]]:
     """All that differs from the base, committed or not, as one patch; and the files too large to go into it."""
     marker = folder / ".git" / _MARKER

@@ -21,7 +21,7 @@ from ..bundle import FrozenTask
 
 _OWN_PYTHON = (3, 11)
 _DEBIAN = "bookworm"
-# For each word in an environment's record, the lines that bring that program at the version after the word.
+# The lines that bring each program, at a version.
 _PROGRAMS = {
     "go": (f"COPY --from=golang:{{}}-{_DEBIAN} /usr/local/go /usr/local/go", "ENV PATH=/usr/local/go/bin:$PATH"),
     "rust": (
@@ -37,7 +37,6 @@ _PROGRAMS = {
     "maven": ("COPY --from=maven:{} /usr/share/maven /opt/maven", "ENV PATH=/opt/maven/bin:$PATH"),
     "gradle": ("COPY --from=gradle:{} /opt/gradle /opt/gradle", "ENV PATH=/opt/gradle/bin:$PATH"),
 }
-_SPELLINGS = {"rustc": "rust", "node.js": "node", "jdk": "java"}
 
 
 @cache
@@ -66,12 +65,13 @@ def answer(it: FrozenTask) -> str:
 
 
 def _versions(environment: Environment) -> dict[str, str]:
-    found = re.findall(r"([a-z][a-z.]*?) ?(\d+(?:\.\d+)*)", environment.runtime.lower())
-    versions = {_SPELLINGS.get(name, name): version for name, version in found}
-    if environment.toolchain in _PROGRAMS:
-        bare = re.match(r"\d+(\.\d+)*", environment.runtime)
-        versions.setdefault(environment.toolchain, bare[0] if bare else "latest")
-    return {name: version for name, version in versions.items() if name in _PROGRAMS}
+    version = re.search(r"\d+(\.\d+)*", environment.runtime)
+    if environment.toolchain in ("maven", "gradle", "sbt"):
+        jdk = version[0].removeprefix("1.").partition(".")[0] if version else "latest"
+        found = {"java": jdk, environment.toolchain: "3" if environment.toolchain == "maven" else "latest"}
+    else:
+        found = {environment.toolchain: version[0] if version else "latest"}
+    return {name: version for name, version in found.items() if name in _PROGRAMS}
 
 
 def unprovided(it: FrozenTask) -> list[str]:
