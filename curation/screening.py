@@ -27,9 +27,7 @@ def filter_stage(
 ) -> None:
     """Only what is new, or has new facts or settings, is read."""
     rules = digest(_RULES, settings.filter, settings.paths)
-    keys = {
-        pull.merge: hashlib.sha256(ascii((rules, *vars(pull).values())).encode()).hexdigest()[:16] for pull in found
-    }
+    keys = {pull.merge: hashlib.sha256((rules + pull.model_dump_json()).encode()).hexdigest()[:16] for pull in found}
     stored = outlines(db, clone, found)
     due = [pull for pull in found if _is_due(stored.get(pull.merge), keys[pull.merge])]
     if not due:

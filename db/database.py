@@ -80,6 +80,7 @@ class Database:
 def _configure(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # we say BEGIN ourselves
     connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA cache_size = -32000")  # in KiB: the indexes of a large repository
 
 
 def _escape(statement: str, parameters: object, **_: object) -> tuple[str, object]:
@@ -87,7 +88,7 @@ def _escape(statement: str, parameters: object, **_: object) -> tuple[str, objec
 
     def escaped(value: object) -> object:
         if isinstance(value, list | tuple):
-            return type(value)(map(escaped, value))
+            return type(value)([it if type(it) is str and it.isascii() else escaped(it) for it in value])
         return encodable(value) if isinstance(value, str) and not value.isascii() else value
 
     return statement, escaped(parameters)

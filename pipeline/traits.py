@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from .layout import BUILD_FILE
 from .records import PullRequest
@@ -41,6 +42,7 @@ _WORDS = {
 _KIND = re.compile("|".join(rf"\b(?P<{kind}>{words})\b" for kind, words in _WORDS.items()))
 
 
+@lru_cache(1024)
 def language_of(path: str) -> str:
     return _LANGUAGES.get(path.rpartition("/")[2].rpartition(".")[2], "other")
 

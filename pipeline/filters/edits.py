@@ -8,6 +8,7 @@ from ..git import FileChange, GitError, Repo
 
 _DIFF = ("-c", "core.bigFileThreshold=8m", "diff-tree", "-r", "-p", "-U0", "-M", "--full-index")
 _BLOBS = re.compile(r"\nindex ([0-9a-f]+)\.\.([0-9a-f]+)")
+_HUNK = re.compile(r"\n@@ \S+ \+(\d+).*((?:\n-.*)*+)((?:\n\+.*)*+)")
 _HEAD_BYTES = 2048
 _MOST_ARGUMENTS = 1000
 
@@ -34,17 +35,10 @@ class Edits:
         text = self._texts.get((change.old.blob, change.new.blob))
         if text is None and (change.deleted or (text := self._texts.get(("", change.new.blob))) is None):
             return None
-        hunks = []
-        for part in text.split("\n@@ ")[1:]:
-            header, *lines = part.split("\n")
-            hunks.append(
-                Hunk(
-                    int(header.split(" ", 2)[1].partition(",")[0]),
-                    [line[1:] for line in lines if line[:1] == "-"],
-                    [line[1:] for line in lines if line[:1] == "+"],
-                )
-            )
-        return hunks
+        return [
+            Hunk(int(start), removed.split("\n-")[1:], added.split("\n+")[1:])
+            for start, removed, added in _HUNK.findall(text.replace("\n\\ No newline at end of file", ""))
+        ]
 
 
 def patches(repo: Repo, bases: Mapping[str, str]) -> Iterator[bytes]:

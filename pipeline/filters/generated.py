@@ -13,7 +13,7 @@ _HEADER = re.compile(
     rb"|this (file|code|module) (is|was|has been) (auto-?|automatically |machine[- ])generated",
     re.DOTALL,
 )
-_LAYOUT = str.maketrans({"'": '"', **dict.fromkeys(" \t\r,;()")})
+_LAYOUT = bytes.maketrans(b"'", b'"'), b" \t\r,;()"
 _MASS_FILES, _MASS_LINES = 3, 200
 
 
@@ -25,15 +25,16 @@ def has_header(opening: bytes) -> bool:
 
 
 def _only_layout(hunk: Hunk) -> bool:
-    return "".join(hunk.removed).translate(_LAYOUT) == "".join(hunk.added).translate(_LAYOUT)
+    return "".join(hunk.removed).encode().translate(*_LAYOUT) == "".join(hunk.added).encode().translate(*_LAYOUT)
 
 
 def size(hunks: list[Hunk]) -> int:
     return sum(len(hunk.added) + len(hunk.removed) for hunk in hunks)
 
 
-def without_reformatting(files: Mapping[str, list[Hunk]], lines: int) -> dict[str, list[Hunk]] | None:
+def without_reformatting(files: Mapping[str, list[Hunk]]) -> dict[str, list[Hunk]] | None:
     """What is left of each file, if much was merely laid out anew. A little may be the fix, as an indent is."""
+    lines = sum(map(size, files.values()))
     if len(files) < _MASS_FILES and lines < _MASS_LINES:
         return None
     left = {path: [hunk for hunk in hunks if not _only_layout(hunk)] for path, hunks in files.items()}

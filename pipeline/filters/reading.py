@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from ..attributes import Attribute, attribute_files
 from ..git import ABSENT, SUBMODULE, FileChange, Tree
@@ -13,6 +14,7 @@ from ..traits import Modules, complexity_of, heaviest, kind_of, language_of
 from . import assertions, edits, generated
 from .edits import Hunk
 
+_traits = lru_cache(4096)(Traits)
 _MOST_FILES = 1000
 """Of more source files than this, or than `filter.max_source_files`, no line is read."""
 _MOST_BYSTANDERS = 100
@@ -115,10 +117,11 @@ class Reading:
         return inline
 
     def _describe(self, it: Screened) -> None:
-        lines = {path: generated.size(it.source_hunks.get(path, [])) or 1 for path in it.source}
+        lines = {path: generated.size(hunks) for path, hunks in it.source_hunks.items()} or dict.fromkeys(it.source, 1)
+        it.lines = sum(lines.values()) if it.source_hunks else 0
         weights = lines or {change.path: 1 for change in it.changes}
         it.modules = {self._modules.module(path) for path in it.source}
-        it.traits = Traits(
+        it.traits = _traits(
             language=heaviest((language_of(path), weight) for path, weight in weights.items()),
             area=heaviest((self._modules.area(path), weight) for path, weight in weights.items()),
             kind=kind_of(it.pull, lines, any(change.old.mode == ABSENT for change in it.source.values())),
@@ -150,10 +153,8 @@ def _take(it: Screened, diff: edits.Edits, inline: dict[str, list[range]]) -> No
                     del it.source[path]
                     continue
         it.source_hunks[path] = hunks
-    it.lines = sum(map(generated.size, it.source_hunks.values()))
-    if left := generated.without_reformatting(it.source_hunks, it.lines):
+    if left := generated.without_reformatting(it.source_hunks):
         for path, hunks in left.items():
             if it.source_hunks[path] and not hunks:
                 it.set_aside(path, "only reformatted")
         it.source_hunks = {path: left[path] for path in it.source}
-        it.lines = sum(map(generated.size, left.values()))
