@@ -1,0 +1,123 @@
+"""Runs a build tool's tests, keeping it alive between the runs of one trial, and reads its JUnit reports."""
+
+import math
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Protocol
+
+from ... import folders
+from ...process import Child, LimitReached
+from ..compiled import MESSAGE_CHARS, Tools
+from ..junit import read_junit
+from ..protocol import Access, Report
+from .modules import Modules
+from .sources import parts, test_id
+
+Selection = dict[str, set[str]]
+"""The classes to run in each module; none means all."""
+
+_REPORT_FOLDERS = ("surefire-reports", "test-results", "test-reports")
+_MOST_CLASSES = 200
+_LOG_BYTES = 1 << 20
+_ERROR_LINE = re.compile(r"(?m)^(?:\[ERROR\]|\[error\]|e: |.*\berror: ).*\S")
+
+
+class Dialect(Protocol):
+    tests_do_not_compile: re.Pattern[str]
+    crash: re.Pattern[str]
+
+    def server(self) -> str: ...
+
+    def request(self, tools: Tools, selection: Selection) -> str: ...
+
+
+class JvmRunner:
+    def __init__(self, tool: Dialect, tools: Tools, graph: Modules, stack: ExitStack) -> None:
+        self._tool, self._tools, self._graph, self._stack = tool, tools, graph, stack
+        self._server: Child | None = None
+        self.access = tools.access | Access(tools.variables)
+
+    def run(
+        self, targets: Sequence[str], *, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0
+    ) -> Report:
+        if only is not None:
+            narrow: Selection = {}
+            for module, owner, _ in filter(None, map(parts, only)):
+                if module in self._graph.sources:
+                    narrow.setdefault(module, set()).add(owner)
+            if not narrow:
+                return Report()
+            if sum(map(len, narrow.values())) <= _MOST_CLASSES and not (report := self._test(narrow)).doubt:
+                return report
+        return self._test(self._select(targets))
+
+    def _select(self, targets: Sequence[str]) -> Selection:
+        chosen: Selection = {}
+        for target in targets or self._graph.sources:
+            path, _, owner = target.partition("::")
+            for module in self._graph.holding("" if path == "." else path):
+                chosen.setdefault(module, set()).add(owner)
+        return {
+            module: set() if "" in owners or len(owners) > _MOST_CLASSES else owners
+            for module, owners in chosen.items()
+        }
+
+    def _report_folders(self) -> Iterator[Path]:
+        for parent, inner, _ in os.walk(self._tools.root):
+            if os.path.basename(parent) in ("target", "build"):
+                yield from (Path(parent, name) for name in _REPORT_FOLDERS if name in inner)
+            inner[:] = [name for name in inner if name not in ("src", "node_modules", "classes", *_REPORT_FOLDERS)]
+
+    def _test(self, selection: Selection) -> Report:
+        if not selection:  # the tests belong to no module that runs on the JVM
+            return Report()
+        for folder in list(self._report_folders()):
+            folders.remove(folder)
+        code, log = self._ask(self._tool.request(self._tools, selection))
+        report = Report(log=log[-4 * MESSAGE_CHARS :])
+        for folder in self._report_folders():
+            module = "/".join(folder.relative_to(self._tools.site.tree).parts[:-2])
+            if module in selection and not folder.is_symlink():
+                part = Report()
+                read_junit(part, sorted(folder.rglob("TEST-*.xml")), lambda _, owner, name: f"{owner}#{name}")
+                for test, outcome in part.outcomes.items():
+                    report.add(test_id(module, *test.split("#", 1)), outcome, part.messages.get(test, ""))
+                report.doubt = next(iter(part.unloadable.values()), report.doubt)
+        errors = "\n".join(_ERROR_LINE.findall(log))[:MESSAGE_CHARS] or log[-MESSAGE_CHARS:]
+        root = self._tools.environment.root
+        if code is None or self._tool.crash.search(log):
+            report.doubt = f"The test process ended before its report was whole.\n{errors}"
+        elif code and self._tool.tests_do_not_compile.search(log):
+            report.unloadable[root or "The project"] = f"Its tests don't compile.\n{errors}"
+        elif code or not report.outcomes:
+            report.doubt = report.doubt or f"The build {'failed' if code else 'wrote no test report'}.\n{errors}"
+        if report.doubt:
+            report.unloadable[f"{root}/.".lstrip("/")] = report.doubt
+        return report
+
+    def _ask(self, request: str) -> tuple[int | None, str]:
+        """The exit status, if the tool lived to give one, and what it printed."""
+        tools = self._tools
+        if not self._server:
+            script = f"exec 3<&0 4>&1 </dev/null 1>&2; {self._tool.server()}"
+            started = tools.site.host.sandbox.start(tools.command(["/bin/sh", "-c", script]), talk=True)
+            self._server = self._stack.enter_context(started)
+        server, since = self._server, self._server.printed
+        server.send(request)
+        try:
+            answer = next(server.lines(tools.limits.timeout, math.inf), b"")
+        except LimitReached:
+            self._stop()
+            raise
+        log = server.log_since(max(since, server.printed - _LOG_BYTES))
+        if not answer.isdigit():
+            self._stop()
+            return None, log
+        return int(answer), log
+
+    def _stop(self) -> None:
+        self._stack.close()
+        self._server = None
