@@ -63,9 +63,9 @@ class _Call:
             return self.step(site)
 
 
-def _is_safe(address: str) -> bool:
-    parts = urlsplit(address if "://" in address else f"tcp://{address}")
+def is_safe(address: str) -> bool:
     try:
+        parts = urlsplit(address if "://" in address else f"tcp://{address}")
         return (
             parts.scheme == "tls"
             or parts.hostname == "localhost"
@@ -77,7 +77,7 @@ def _is_safe(address: str) -> bool:
 
 class Cluster:
     def __init__(self, address: str) -> None:
-        if not _is_safe(address):
+        if not is_safe(address):
             raise UsageProblem(f"--cluster {address} would send your source unencrypted. Use tls://, or a tunnel.")
         try:
             from distributed import Client
