@@ -47,6 +47,7 @@ def checkout(name: str, folder: Path, bundle: Path | None, benchmark: str | None
 @click.option("--predictions", type=options.PATH, metavar="FILE", help="A SWE-bench predictions file, in place of ID.")
 @click.option("--again", is_flag=True, help="Grade predictions anew, though their verdicts are known.")
 @options.jobs_option
+@options.cluster_option
 @click.option("--trust-patch", is_flag=True, help="Run it even where there is no sandbox.")
 @bundle_option
 @benchmark_option

@@ -18,6 +18,7 @@ _COMMANDS = {
     "grading": ("checkout", "grade"),
     "report": ("report", "workload"),
     "checkup": ("init", "doctor"),
+    "caches": ("gc",),
     "demo": ("demo",),
 }
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ..db import queries
@@ -11,7 +12,8 @@ from ..pipeline import folders, workspace
 from ..pipeline.errors import Problem, StepError
 from ..pipeline.git import Repo, object_format
 from ..pipeline.grade import grade
-from ..pipeline.records import Drop, Grade
+from ..pipeline.records import Drop, Grade, Proof, Task
+from ..pipeline.site import Site
 from . import freeze, review
 from .bundle import Bundle, FrozenTask
 from .home import Home
@@ -60,7 +62,7 @@ def scratch_repo(home: Home, repo: Repo, base: str) -> Iterator[Repo]:
 
 
 def need_sandbox(home: Home, trusted: bool) -> None:
-    if not home.host.sandbox.isolates and not trusted:
+    if not trusted and not home.cluster and not home.host.sandbox.isolates:
         raise Problem(
             f"Grading runs a stranger's code, and there is no sandbox: {home.host.sandbox.lack} "
             "If you vouch for this patch, add --trust-patch."
@@ -95,8 +97,16 @@ def grade_work(home: Home, located: Located, work: bytes | Path, watcher: Watche
         else:
             patch = workspace.accept(work)
         repo.apply(task.base, patch)  # refuse a bad patch before any test is run
-        try:
-            proof = proven_in_full(home, located, watcher).it.proof
-        except StepError as error:
-            return Grade(verdict="error", detail=str(error))
-        return grade(task, proof, patch, repo, home.host)
+    try:
+        proof = proven_in_full(home, located, watcher).it.proof
+        return home.run(partial(_grade_there, task, proof, patch, trusted), located.repo, task.base)
+    except StepError as error:
+        return Grade(verdict="error", detail=str(error))
+
+
+def _grade_there(task: Task, proof: Proof, patch: bytes, trusted: bool, site: Site) -> Grade:
+    """On whichever machine has the site. The site itself has held solutions, and only lends its repository."""
+    there = Home(site.host.cache.parent)
+    need_sandbox(there, trusted)
+    with scratch_repo(there, site.repo, task.base) as repo:
+        return grade(task, proof, patch, repo, site.host)

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..pipeline import folders
 from ..pipeline.errors import Problem, StepError
 from ..pipeline.git import PatchError
-from ..pipeline.pool import default_jobs, side_by_side
+from ..pipeline.pool import side_by_side
 from ..pipeline.records import Grade, digest
 from . import grading
 from .bundle import Bundle
@@ -114,7 +114,7 @@ def grade_all(
         return _grade(home, located, prediction.patch, trusted, again)
 
     watcher.begin("Grading", len(predictions))
-    with side_by_side(step, predictions, jobs or default_jobs()) as results:
+    with side_by_side(step, predictions, home.jobs(jobs)) as results:
         for prediction, result in results:
             watcher.advance()
             yield prediction, Grade(verdict="error", detail=str(result)) if isinstance(result, StepError) else result
