@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
 
 from ..db import bulk
 from ..db.bulk import Outline
 from ..db.database import Database
 from ..db.tables import Pull, Status
 from ..pipeline.reasons import REASONS
-from .mix import TRAITS, Share
+from .mix import Share, mix_of
 
 
 @dataclass(frozen=True)
@@ -45,15 +44,3 @@ class Funnel:
 
     def mix(self, *statuses: Status) -> list[Share]:
         return mix_of(self.rows, statuses)
-
-
-def mix_of(rows: Sequence[Outline], statuses: Sequence[Status]) -> list[Share]:
-    found = []
-    for trait in TRAITS:
-        work = Counter(filter(None, map(attrgetter(trait), rows)))
-        chosen = Counter(getattr(row, trait) for row in rows if row.status in statuses and row.kind)
-        found += [
-            Share(trait, value, n, n / work.total(), chosen[value], chosen[value] / (chosen.total() or 1))
-            for value, n in sorted(work.items(), key=lambda it: (-it[1], it[0]))
-        ]
-    return found

@@ -1,13 +1,15 @@
 """The mix of a repository's human work, beside the mix of some of its pull requests."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from operator import attrgetter
 
-from sqlalchemy import case
-from sqlmodel import Session, col, func, select
+from sqlmodel import Session
 
-from ..db.tables import Pull, Status
+from ..db import tally
+from ..db.bulk import Outline
+from ..db.tables import Status
 
 TRAITS = ("language", "area", "kind", "complexity")
 
@@ -26,26 +28,25 @@ class Share:
     chosen_share: float
 
 
-def mix(
-    session: Session,
-    statuses: Sequence[Status],
-    repository: str | None = None,
-    between: tuple[datetime, datetime] | None = None,
-) -> list[Share]:
+def mix(session: Session, statuses: Sequence[Status], repository: str | None = None) -> list[Share]:
     """In the order of `TRAITS`, commonest value first. `repository` is a key; by default all count."""
-    picked = func.sum(case((col(Pull.status).in_(statuses), 1), else_=0))
-    shares = []
-    for trait in TRAITS:
-        column = col(getattr(Pull, trait))
-        query = select(column, func.count(), picked).where(column != "").group_by(column)
-        if repository:
-            query = query.where(Pull.repository == repository)
-        if between:
-            query = query.where(col(Pull.merged_at).between(*between))
-        rows = session.exec(query.order_by(func.count().desc(), column)).all()
-        all_work, all_chosen = sum(row[1] for row in rows), sum(row[2] for row in rows)
-        shares += [
-            Share(trait, value, work, work / all_work, chosen, chosen / (all_chosen or 1))
-            for value, work, chosen in rows
-        ]
-    return shares
+    return [it for trait in TRAITS for it in _shares(trait, tally.counts(session, trait, repository), statuses)]
+
+
+def mix_of(rows: Sequence[Outline], statuses: Sequence[Status]) -> list[Share]:
+    """Likewise, of the given pull requests alone."""
+    counts = {trait: Counter(map(attrgetter(trait, "status"), rows)) for trait in TRAITS}
+    return [it for trait in TRAITS for it in _shares(trait, counts[trait], statuses)]
+
+
+def _shares(trait: str, counts: Counter[tuple[str, str]], statuses: Sequence[Status]) -> list[Share]:
+    work, chosen = Counter[str](), Counter[str]()
+    for (value, status), count in counts.items():
+        if value:
+            work[value] += count
+            chosen[value] += count if status in statuses else 0
+    all_work, all_chosen = work.total(), chosen.total() or 1
+    return [
+        Share(trait, value, count, count / all_work, chosen[value], chosen[value] / all_chosen)
+        for value, count in sorted(work.items(), key=lambda it: (-it[1], it[0]))
+    ]

@@ -3,7 +3,6 @@
 import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from sqlmodel import Session, and_, col, func, select
 
@@ -42,21 +41,6 @@ def candidates(session: Session, statuses: Sequence[Status] = ()) -> Iterator[Ca
         query = query.where(col(Pull.status).in_(statuses))
     for pull, revision in session.exec(query.execution_options(yield_per=200)):
         yield Candidate(pull, revision)
-
-
-def pulls_between(session: Session, repository: str, first: datetime, last: datetime) -> Sequence[Pull]:
-    within = col(Pull.merged_at).between(first, last)
-    return session.exec(select(Pull).where(Pull.repository == repository, within).order_by(col(Pull.merged_at))).all()
-
-
-def earlier_twin(session: Session, pull: Pull) -> Pull | None:
-    """Another pull request of the repository that made the same change to its source, and stands for both."""
-    query = select(Pull).where(Pull.fingerprint == pull.fingerprint, Pull.repository == pull.repository)
-    twins = session.exec(query.where(Pull.merge != pull.merge).order_by(col(Pull.merged_at)))
-    return next(
-        (twin for twin in twins if twin.reason != "duplicate" and (twin.revision or twin.merged_at <= pull.merged_at)),
-        None,
-    )
 
 
 def decisions(session: Session, pull_id: str) -> Sequence[Decision]:

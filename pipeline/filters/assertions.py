@@ -84,11 +84,17 @@ def lack(files: Mapping[str, list[Hunk]], strict: bool) -> str | None:
         return "The tests that it adds assert nothing. To keep such, set `filter.require_assertion` to false."
     if skips:
         return "It only skips tests."
-    if any(_shortens_expected_output(hunk) for hunk in hunks):
+    if any(_lifts_a_skip(hunk) or _shortens_expected_output(hunk) for hunk in hunks):
         return None
     if hunks and not any(line.strip() for hunk in hunks for line in hunk.added):
         return "It only removes lines from tests."
     return "It changes no assertion or expected output: only names, imports, comments or layout."
+
+
+def _lifts_a_skip(hunk: Hunk) -> bool:
+    """That brings an assertion into force."""
+    gone = {line.strip() for line in hunk.removed} - {line.strip() for line in hunk.added}
+    return any(map(_SKIP.match, gone)) and not any(map(_DEFINITION.match, gone))
 
 
 def _shortens_expected_output(hunk: Hunk) -> bool:

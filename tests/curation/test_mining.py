@@ -109,7 +109,8 @@ def test_in_the_sandbox_tests_reach_neither_the_host_nor_the_repository_nor_the_
 def test_errors_of_one_cause_are_named_once_end_no_run_and_are_tried_again(cli, repo):
     repo.squash(1, FIX | TEST)
     for number in (2, 3):
-        repo.squash(number, {f"m{number}.py": "X = 1\n", f"tests/test_{number}.py": "import absent\ndef test(): ...\n"})
+        test = "import absent\ndef test(): assert absent\n"
+        repo.squash(number, {f"m{number}.py": "X = 1\n", f"tests/test_{number}.py": test})
 
     done = cli("--repo", repo.path, "--since", SINCE)
 
@@ -126,7 +127,7 @@ def test_a_limit_builds_no_more_than_it_needs(cli, repo):
 
 
 def test_ctrl_c_stops_every_child_and_keeps_what_was_done(cli, repo):
-    slow = "import subprocess\ndef test(): subprocess.run(['sleep', '876.543'])\n"
+    slow = "import subprocess\ndef test(): assert subprocess.run(['sleep', '876.543'])\n"
     repo.squash(1, {"slow.py": "X = 1\n", "tests/test_slow.py": slow})
     repo.squash(2, FIX | TEST)
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mine_prs.curation.funnel import mix_of
+from mine_prs.curation.mix import mix_of
 from mine_prs.curation.sampling import pick
 from mine_prs.db.tables import Pull
 from mine_prs.pipeline.settings import MixSettings
@@ -64,6 +64,7 @@ CASES = {
         {"@/test_a.py": OLD},
         {"@/test_a.py": OLD.replace("def test_b", "@pytest.mark.skip\ndef test_b")},
     ),
+    "lifted skip": (None, {}, {"@/test_a.py": "@pytest.mark.xfail\n" + OLD}, {"@/test_a.py": OLD}),
     "renamed test": ("no-tests", {}, {"@/test_a.py": OLD}, {"@/test_a.py": OLD.replace("test_b", "test_c")}),
     "moved file": ("no-tests", {}, {"@/test_old.py": OLD}, {"@/test_old.py": None, "@/test_a.py": OLD}),
     "deleted test": ("no-tests", {}, {"@/test_a.py": OLD}, {"@/test_a.py": OLD.partition("\ndef test_b")[0]}),

@@ -142,7 +142,9 @@ def history(tmp_path_factory):
             "Before", {f"{name}.py": "def f(): return 1\nOLD = 1\n"} | (test_file(name, before) if before else {})
         )
         repo.squash(NUMBERS[name], {f"{name}.py": "def f(): return 2\nNEW = 1\n"} | test_file(name, after))
-    (repo.path / "mine-prs.toml").write_text("[tests]\ntest_timeout = 4\nmemory_mb = 400\n")
+    (repo.path / "mine-prs.toml").write_text(
+        '[filter]\noff = ["no-tests"]\n[tests]\ntest_timeout = 4\nmemory_mb = 400\n'
+    )
     return repo
 
 
