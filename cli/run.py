@@ -27,11 +27,12 @@ class Budget(click.ParamType[float]):
         if text.lower() == "none":
             return math.inf
         try:
-            if 0 < float(text) < math.inf:
-                return float(text)
+            dollars = float(text)
         except ValueError:
-            pass
-        self.fail(f"{value!r} is no budget. Write dollars, as 50 or 2.50, or `none`.")
+            dollars = 0
+        if not 0 < dollars < math.inf:
+            self.fail(f"{value!r} is no budget. Write dollars, as 50 or 2.50, or `none`.")
+        return dollars
 
 
 def _dollars(amount: float | None) -> str:
@@ -117,9 +118,8 @@ def print_plan(plan: "Plan") -> None:
     likely = None if None in costs else sum(filter(None, costs))
     budget = "No budget" if plan.budget is None else f"Budget {_dollars(plan.budget)}"
     limit = _dollars(plan.settings.run.attempt_budget)
-    say(
-        f"Likely cost: {_dollars(likely)}{', less what the race saves' if plan.race else ''}. {budget}; {limit} an attempt."
-    )
+    saving = ", less what the race saves" if plan.race else ""
+    say(f"Likely cost: {_dollars(likely)}{saving}. {budget}, and a limit of {limit} an attempt.")
     if likely and plan.budget and likely > plan.budget:
         say("The budget may end the run early. Running it again goes on from there.")
 

@@ -14,7 +14,7 @@ from ..db.tables import Attempt
 from ..pipeline.errors import Problem, UsageProblem
 from ..pipeline.settings import FILE_NAME, Settings, load
 from .agents import Agent, credentials, find_agent
-from .usage import Usage
+from .usage import COUNTS, Usage
 
 GRADED = ("pass", "fail", "tampered")
 
@@ -122,10 +122,13 @@ def _likely(session: Session, agent: Agent, costs: list[float]) -> tuple[float |
         return None, "no known price"
     if costs:
         return statistics.fmean(costs), "its earlier attempts"
-    counts = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
-    sums = select(*(func.total(getattr(Attempt, name)) for name in ("requests", *counts)), func.count())
-    requests, *tokens, attempts = session.exec(sums.where(col(Attempt.ending).is_not(None))).one()
-    if not requests:
+
+    def mean(name: str) -> float:
+        column = select(func.avg(getattr(Attempt, name))).where(col(Attempt.ending).is_not(None))
+        return float(session.exec(column).one() or 0)
+
+    if not mean("input_tokens"):
         return _REQUESTS * agent.price(_REQUEST), f"a guess of {_REQUESTS} requests a task"
-    request = Usage.model_validate({name: round(it / requests) for name, it in zip(counts, tokens, strict=True)})
-    return requests / attempts * agent.price(request), "other agents' tokens"
+    requests = mean("requests")
+    request = Usage.model_validate({name: round(mean(name) / requests) for name in COUNTS})
+    return requests * agent.price(request), "other agents' tokens"

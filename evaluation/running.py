@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from sqlmodel import col, delete, select
 
@@ -11,7 +12,7 @@ from ..curation import grading
 from ..curation.home import Home
 from ..curation.saturation import refresh_attempt_flags
 from ..curation.watcher import Watcher
-from ..db.tables import Attempt, RaceStop, Request
+from ..db.tables import Attempt, RaceStop, Repository, Request
 from ..pipeline import folders
 from ..pipeline.errors import Problem, StepError
 from ..pipeline.pool import side_by_side
@@ -22,9 +23,9 @@ from .gateway.meter import Meter
 from .gateway.purse import Purse
 from .plan import GRADED, Plan, Turn
 from .trace import Step, as_text, shortened
+from .usage import COUNTS
 
 _ERRORS_IN_A_ROW = 3
-_COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 
 
 @dataclass
@@ -47,6 +48,9 @@ class Run:
         self._errors: Counter[str] = Counter()
         self._given_up: set[str] = set()
         self._grades: dict[str, Grade] = {}
+        with home.db.reading() as session:
+            mined = session.exec(select(Repository.location)).all()
+        self._private = [plan.bundle.folder, *(Path(it) for it in mined if it)]
 
     def carry_out(self) -> None:
         plan = self._plan
@@ -160,12 +164,12 @@ class Run:
         agent, limits, keys = turn.agent, self._plan.settings.run, credentials(turn.agent)
         row = self._store(_unstored(turn, StepError("The run was stopped before the agent was done.")))
         (folder := self._home.path / "attempts").mkdir(exist_ok=True)
-        labels = {"attempt": row.id, "agent": agent.name, "task": turn.it.id}
+        labels: dict[str, object] = {"attempt": row.id, "agent": agent.name, "task": turn.it.id}
         log = folder / f"{row.id}.jsonl"
         meter = Meter(agent.model, agent.price, self.tally.purse, limits.attempt_budget, keys, log, labels)
         attempting, last = Attempting(agent, turn.it, meter, limits), []
         try:
-            work = attempting.work(located.repo, self._home.host, [self._plan.bundle.folder])
+            work = attempting.work(located.repo, self._home.host, self._private)
             row.ending, row.patch, row.verdict, row.grade = work.ending, work.patch.decode(), None, None
             last = [Step(kind="note", text=shortened(f"{work.ending}\n{work.log}"))] if work.ending != "done" else []
         except Problem as problem:
@@ -174,10 +178,10 @@ class Run:
             sent = [it for it in meter.requests if it.outcome != "refused"]
             costs = [it.cost_usd for it in sent]
             row.cost_usd = None if None in costs else sum(filter(None, costs))
-            row.sqlmodel_update({name: sum(getattr(it, name) for it in sent) for name in _COUNTS})
+            row.sqlmodel_update({name: sum(getattr(it, name) for it in sent) for name in COUNTS})
             row.requests, row.seconds, row.flags = len(sent), attempting.seconds, attempting.flags
             row.trace = keys.hide(as_text([*meter.steps, *last]))
-            self._store(row, [Request(attempt_id=row.id, **it.model_dump()) for it in sent])
+            self._store(row, [Request.model_validate(it.model_dump() | {"attempt_id": row.id}) for it in sent])
         if meter.stop == "key":
             self._given_up.add(agent.name)
         return row

@@ -6,6 +6,8 @@ from typing import Literal
 from ..pipeline.agent_settings import Protocol
 from ..pipeline.records import Record
 
+COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
+
 
 class Usage(Record):
     """Each token is in one count only, whichever way its provider reports it."""

@@ -1,4 +1,4 @@
-"""The real harnesses, as `.ci/install/harnesses` installs them. One that is on the developer's own PATH is never run."""
+"""The real harnesses, as `.ci/install/harnesses` installs them. One on the developer's own PATH is never run."""
 
 import json
 import os
