@@ -97,12 +97,12 @@ def run(
     return int(not tally.complete)
 
 
-def print_results(home: "Home", plan: "Plan", notes: tuple[str, ...] = ()) -> None:
+def print_results(home: "Home", plan: "Plan") -> None:
     from ..evaluation.report.stored import stored_findings
     from .report import print_findings
 
     say()
-    print_findings(stored_findings(home, plan.bundle, notes=notes))
+    print_findings(stored_findings(home, plan.bundle))
 
 
 def print_plan(plan: "Plan") -> None:
