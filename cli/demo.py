@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,13 +11,30 @@ from . import options
 from .grading import print_grade
 from .mine import print_funnel
 from .options import command_line
+from .run import carry_out, print_results
 from .terminal import count, say, suggest, watching
+
+if TYPE_CHECKING:
+    from ..curation.home import Home
 
 _NAME = "demo"
 
 
 def _step(title: str) -> None:
     click.secho(f"\n{title}", bold=True, err=True)
+
+
+def _run_scripted(home: "Home") -> None:
+    from ..evaluation import scripted
+    from ..evaluation.plan import find_benchmark, make_plan
+
+    say(scripted.NOTE)
+    bundle = find_benchmark(home, _NAME, None)
+    with scripted.scripted_settings([*map(bundle.task, bundle.manifest.tasks)]) as settings:
+        plan = make_plan(home, bundle, scripted.AGENTS, settings, budget=10)
+        if not carry_out(home, plan, jobs=None).complete:
+            raise Problem(f"The scripted agents could not run. See `{command_line('attempts')}`.")
+    print_results(home, plan)
 
 
 @click.command()
@@ -70,8 +88,14 @@ def demo(context: click.Context) -> None:
                 if result.verdict == "error":
                     raise Problem(f"The sample could not be graded. See `{command_line('doctor')}`.")
         else:
-            say(f"Left out: grading, which needs a sandbox. {home.host.sandbox.lack}")
+            say(f"Left out: grading and agents, which need a sandbox. {home.host.sandbox.lack}")
+
+    if home.host.sandbox.isolates:
+        _step("4. Run two scripted agents, and report")
+        _run_scripted(home)
 
     say()
+    if home.host.sandbox.isolates:
+        suggest("For charts", command_line("report", _NAME, "--out", "DIR"))
     suggest("Look around", command_line("show", located.it.id))
     suggest("On your own code", "mine-prs --repo PATH --since 30d")

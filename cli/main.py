@@ -17,6 +17,7 @@ _COMMANDS = {
     "benchmarks": ("freeze", "verify", "export"),
     "grading": ("checkout", "grade"),
     "report": ("report", "workload"),
+    "run": ("run", "attempts"),
     "checkup": ("init", "doctor"),
     "caches": ("gc",),
     "demo": ("demo",),

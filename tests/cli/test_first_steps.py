@@ -20,6 +20,7 @@ def test_the_demo_goes_the_whole_way_and_approves_only_its_own_sample(cli):
     out = cli("demo").stdout
 
     assert re.search(r"fail +tally-1 untouched", out) and re.search(r"pass +tally-1 with its solution", out)
+    assert re.search(r"scripted:large .* 100(\.0)?%", out) and "These agents are scripted" in out
     assert [one["reviewer"] for one in cli.json("show", "tally-1")[0]["decisions"]] == ["demo"]
 
 
