@@ -17,9 +17,10 @@ from hypothesis import strategies as st
 from mine_prs.curation import predictions
 from mine_prs.curation.bundle import Bundle
 from mine_prs.pipeline.exported import swebench_id
-from mine_prs.pipeline.sandbox import Command, _walls
+from mine_prs.pipeline.sandbox import Command, _walls, find_sandbox
+from mine_prs.pipeline.site import Host
 from mine_prs.pipeline.toolchains import online
-from mine_prs.pipeline.toolchains.python import registry
+from mine_prs.pipeline.toolchains.python import interpreters, registry
 from tests.builder import CALC, FIX, Builder, write
 from tests.conftest import Cli, needs, needs_sandbox
 
@@ -207,9 +208,12 @@ class Container:
             mounts += ["--bind", own, path]
         for name in ("home", "tmp"):
             (self.folder / name).mkdir(exist_ok=True)
-        read = [Path(sys.base_prefix), *online._named_paths(env if building else {})]
+        runtime = re.match(r"FROM python:([\d.]+)", (self.context / "Dockerfile").read_text())[1]
+        python = interpreters.obtain(runtime, Host(self.folder, find_sandbox()), 60)
+        read = [*python.read, *online._named_paths(env if building else {})]
         walls = _walls(Command([], Path("/"), self.folder, read=read, network=building))
-        env |= {"PATH": f"{sys.base_prefix}/bin:/usr/bin:/bin", "HOME": str(self.folder / "home")}
+        env |= {"PATH": f"{python.prefix}/bin:/usr/bin:/bin", "HOME": str(self.folder / "home")}
+        env |= {"UV_PYTHON_DOWNLOADS": "never"}
         argv = [shutil.which("bwrap"), *walls, *mounts, "bash", "-c", f"{script}; exit $?"]
         return subprocess.run(argv, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
