@@ -27,11 +27,12 @@ def _step(title: str) -> None:
 def _run_scripted(home: "Home") -> None:
     from ..evaluation import scripted
     from ..evaluation.plan import find_benchmark, make_plan
+    from ..evaluation.stored import SCRIPTED, SCRIPTED_NOTE
 
-    say(scripted.NOTE)
+    say(SCRIPTED_NOTE)
     bundle = find_benchmark(home, _NAME, None)
     with scripted.scripted_settings([*map(bundle.task, bundle.manifest.tasks)]) as settings:
-        plan = make_plan(home, bundle, scripted.AGENTS, settings, budget=10)
+        plan = make_plan(home, bundle, SCRIPTED, settings, budget=10)
         if not carry_out(home, plan, jobs=None).complete:
             raise Problem(f"The scripted agents could not run. See `{command_line('attempts')}`.")
     print_results(home, plan)

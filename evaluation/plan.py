@@ -13,8 +13,8 @@ from ..curation.home import Home
 from ..db.tables import Attempt
 from ..pipeline.errors import Problem, UsageProblem
 from ..pipeline.settings import FILE_NAME, Settings, load
-from . import scripted
 from .agents import Agent, credentials, find_agent
+from .stored import SCRIPTED
 from .usage import COUNTS, Usage
 
 GRADED = ("pass", "fail", "tampered")
@@ -126,7 +126,7 @@ def _likely(session: Session, agent: Agent, costs: list[float]) -> tuple[float |
 
     def mean(name: str) -> float:
         column = select(func.avg(getattr(Attempt, name))).where(col(Attempt.ending).is_not(None))
-        return float(session.exec(column.where(col(Attempt.agent).not_in(scripted.AGENTS))).one() or 0)
+        return float(session.exec(column.where(col(Attempt.agent).not_in(SCRIPTED))).one() or 0)
 
     if not mean("input_tokens"):
         return _REQUESTS * agent.price(_REQUEST), f"a guess of {_REQUESTS} requests a task"

@@ -11,9 +11,6 @@ from ..pipeline.agent_settings import HarnessSettings, PriceSettings, ProviderSe
 from ..pipeline.settings import Settings
 from .gateway import door
 
-AGENTS = ("scripted:large", "scripted:small")
-NOTE = "These agents are scripted, and their prices made up: no model was called, and nothing was spent."
-
 _PRICES = {
     "large": PriceSettings(input=50, output=250, cache_read=5),
     "small": PriceSettings(input=10, output=50, cache_read=1),
@@ -42,7 +39,7 @@ def _script(model: str, it: FrozenTask, hardest: bool) -> list[str]:
 
 @contextmanager
 def scripted_settings(tasks: Sequence[FrozenTask]) -> Iterator[Settings]:
-    """Settings under which `AGENTS` run, while the block lasts."""
+    """Settings under which the agents `scripted:large` and `scripted:small` run, while the block lasts."""
     by_prompt = {it.prompt: it for it in tasks}
     hardest = max(tasks, key=lambda it: len(it.task.solution))
 

@@ -7,6 +7,10 @@ from sqlmodel import Session, col, select
 
 from ..db.tables import Attempt
 
+SCRIPTED = ("scripted:large", "scripted:small")
+"""The demo's agents."""
+SCRIPTED_NOTE = "These agents are scripted, and their prices made up: no model was called, and nothing was spent."
+
 
 def stored_attempts(session: Session, number: int | None, agent: str | None, task: str | None) -> Iterable[Attempt]:
     """Oldest first. Traces and patches are large, and are read only when they are used."""

@@ -12,6 +12,7 @@ from ...db.tables import Attempt, Benchmark, RaceStop
 from ...pipeline.errors import Problem
 from ..race import Stop
 from ..results import Grid, Result
+from ..stored import SCRIPTED, SCRIPTED_NOTE
 from .findings import Findings
 
 _PASSED = {"pass": True, "fail": False, "tampered": False}
@@ -52,6 +53,8 @@ def stored_findings(
         )
         for it in attempts
     ]
+    if any(it.agent in SCRIPTED for it in attempts):
+        notes = [*notes, SCRIPTED_NOTE]
     if doubted := sorted({it.agent for it in attempts if it.flags or it.verdict == "tampered"}):
         notes = [
             *notes,
