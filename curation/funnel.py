@@ -10,7 +10,8 @@ from ..db.bulk import Outline
 from ..db.database import Database
 from ..db.tables import Pull, Status
 from ..pipeline.reasons import REASONS
-from .mix import Share, mix_of
+from ..pipeline.settings import MixSettings
+from .mix import TRAITS, Share, mix_of
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,13 @@ class Funnel:
 
     def mix(self, *statuses: Status) -> list[Share]:
         return mix_of(self.rows, statuses)
+
+    def lacking(self, wanted: MixSettings) -> list[str]:
+        """What a given mix asks for that can't be had."""
+        left = [row for row in self.rows if row.status != Status.DROPPED]
+        return [
+            f"{trait} `{value}`"
+            for trait in TRAITS
+            for value, weight in getattr(wanted, trait).items()
+            if weight and not any(getattr(row, trait) == value for row in left)
+        ]

@@ -64,6 +64,8 @@ def mine(home: Home, request: Request, watcher: Watcher) -> Funnel:
             return Funnel(clone.name, home.db)
         filter_stage(home.db, clone, supply, found, chosen, watcher)
         funnel = _funnel(home, clone, found)
+        if request.limit and (unmet := funnel.lacking(chosen.mix)):
+            watcher.say(f"The mix asks for {', '.join(unmet)}, which no pull request that passed the filters has.")
         if request.stop_after == "filter":
             return funnel
         from . import drafting, vetting

@@ -81,10 +81,14 @@ def touching(clone: Clone, supply: Supply, found: Sequence[PullRequest], paths: 
     based = [pull for pull in found if pull.base]
     supply.trees([clone.tip, *(commit for pull in based for commit in (pull.base, pull.merge))])
     request = "".join(f"{pull.merge} {pull.base}\n" for pull in based).encode()
+
+    def changing(*some: str) -> list[str]:
+        return supply.reader.text("diff-tree", "--stdin", "-r", "-s", "--", *some, stdin=request).split()
+
     for path in paths:
-        if path != "." and not supply.reader.text("rev-list", "--max-count=1", clone.tip, "--", path):
-            raise UsageProblem(f"{clone.name} never had `{path}`. Give --path from the repository's top.")
-    merges = set(supply.reader.text("diff-tree", "--stdin", "-r", "-s", "--", *paths, stdin=request).split())
+        if not (supply.reader.text("ls-tree", clone.tip, "--", path) or changing(path)):
+            raise UsageProblem(f"{clone.name} has no `{path}`. Give --path from the repository's top.")
+    merges = set(changing(*paths))
     return [pull for pull in based if pull.merge in merges]
 
 

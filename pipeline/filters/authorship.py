@@ -9,7 +9,7 @@ from ..records import PullRequest
 from ..settings import FilterSettings
 
 _AGENTS = (
-    r"claude|codex|copilot|cursor|devin|jules|gemini|aider|openhands|opencode|windsurf|cline|codegen|junie|kiro|amp"
+    r"claude|codex|copilot|cursor|devin|jules|gemini|aider|openhands|opencode|windsurf|cline|junie|kiro|amp"
     r"|chatgpt|gpt-\d|amazon[- ]q|qwen"
 )
 _BOT = re.compile(
@@ -22,7 +22,7 @@ _BOT = re.compile(
 _AGENT_ACCOUNT = re.compile(
     r"<(noreply@(anthropic\.com|opencode\.ai|aider\.chat)|(codex|noreply)@openai\.com|cursoragent@cursor\.com"
     r"|copilot@github\.com|\d+\+copilot@users\.noreply\.github\.com|openhands@all-hands\.dev|amp@ampcode\.com)>"
-    rf"|\b({_AGENTS}|sweep-ai|factory-droid)[\w-]*\[bot\]|\(aider\)"
+    rf"|\b({_AGENTS}|codegen|sweep-ai|factory-droid)[\w-]*\[bot\]|\(aider\)"
     r"|^(claude (code|opus|sonnet|haiku)\b|cursor agent|(openai )?codex <|(github )?copilot( <|-swe-agent))"
 )
 _MENTION = re.compile(

@@ -197,7 +197,7 @@ def test_a_partial_clone_is_mined_and_gains_nothing(cli, repo, github, tmp_path,
     before = written(clone)
 
     assert "--offline" in cli("--repo", clone, "--since", SINCE, "--offline", code=1).stderr
-    assert cli.json("--repo", clone, "--since", SINCE, "--commits")[1]["status"] == "pending"
+    assert cli.json("--repo", clone, "--since", SINCE, "--commits", "--path", "calc.py")[0]["status"] == "pending"
     assert written(clone) == before
 
 

@@ -220,7 +220,7 @@ def test_a_path_keeps_to_a_teams_folders_and_the_table_names_what_has_no_task(cl
         2: ["typescript", "pay", "feature", "high"],
     }
     assert "No task: language typescript (1), kind feature (1), complexity high (1)." in table
-    assert "never had `paid`" in cli("--repo", repo.path, "--since", SINCE, "--path", "paid", code=2).stderr
+    assert "has no `paid`" in cli("--repo", repo.path, "--since", SINCE, "--path", "paid", code=2).stderr
 
 
 def test_a_limit_follows_a_given_mix_and_replaces_what_fails(cli, repo):
@@ -231,6 +231,12 @@ def test_a_limit_follows_a_given_mix_and_replaces_what_fails(cli, repo):
     found = cli.mine(repo, "--limit", 1, "--mix", "kind.feature=1", "--stop-after", "build")
 
     assert [found[n]["status"] for n in (1, 2, 4)] == ["selected", "pending", "selected"]
+    assert (
+        "language `cobol`"
+        in cli(
+            "--repo", repo.path, "--since", SINCE, "--limit", 1, "--mix", "language.cobol=1", "--stop-after", "filter"
+        ).stderr
+    )
     assert "'fix', 'feature'" in cli("--repo", repo.path, "--limit", 1, "--mix", "kind.bug=1", code=2).stderr
 
 
