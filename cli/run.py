@@ -135,7 +135,7 @@ def carry_out(home: "Home", plan: "Plan", jobs: int | None) -> "Tally":
             running.carry_out()
         finally:
             unpriced = sum(it.cost_usd is None for it in tally.attempts)
-            spent = f"Spent {_dollars(purse.spent)}"
+            spent = f"Metered {_dollars(purse.spent)}"
             spent += f", and perhaps {_dollars(purse.doubtful)} on replies with no counts" if purse.doubtful else ""
             watcher.say(spent + (f"; the cost of {count(unpriced, 'attempt')} is unknown." if unpriced else "."))
     if purse.lacked is not None:

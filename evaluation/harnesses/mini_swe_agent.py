@@ -7,7 +7,7 @@ from .protocol import ADDRESS, KEY, Job, Launch
 
 PROGRAM = "mini"
 INSTALL = "Install it with `uv tool install mini-swe-agent`."
-PROTOCOLS: tuple[Protocol, ...] = ("messages", "chat", "responses")
+PROTOCOLS: tuple[Protocol, ...] = ("messages", "responses", "chat")
 EFFORTS: tuple[str, ...] = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 

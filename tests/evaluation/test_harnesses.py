@@ -33,6 +33,7 @@ def real(rig):  # noqa: F811
         ("pi", "gpt-5.5", "responses"),
         ("pi", "qwen:7b", "chat"),
         ("mini-swe-agent", "qwen:7b", "chat"),
+        ("mini-swe-agent", "gpt-5.5", "responses"),
         ("mini-swe-agent", "claude-sonnet-4-6", "messages"),
     ],
 )
