@@ -222,3 +222,8 @@ def among(tests: Mapping[str, set[str] | None], top: Callable[[str], str]) -> Ca
 
 def numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)[:3]))
+
+
+def later_release(package: str) -> StepError:
+    """Such a release may hold the fix."""
+    return StepError("The tree asks for a later release of the project itself, which is not downloaded.", package)

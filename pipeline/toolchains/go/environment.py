@@ -16,7 +16,7 @@ from ...git import Tree
 from ...records import Environment, EnvironmentSettings, Limits, digest
 from ...site import Host, Site
 from .. import online, programs
-from ..compiled import Tools, content, numbers
+from ..compiled import Tools, content, later_release, numbers
 from ..protocol import Access, Project
 from .modules import directives, members, module_path, said, used, without
 
@@ -78,7 +78,7 @@ def resolve(project: Project, settings: EnvironmentSettings, site: Site) -> Envi
     for folder in members(tree, root):
         file = posixpath.join(folder, "go.mod")
         required = [it for it in directives(tree.read(file)) if it.verb == "require"]
-        packages |= {"@".join(it.words) for it in required}
+        packages |= {"@".join(it.words) for it in required} | _asked([tree.read(file)])
         details[file] = "".join(f"require {' '.join(it.words)}{' // indirect' * it.indirect}\n" for it in required)
     environment = Environment(
         toolchain="go",
@@ -165,14 +165,27 @@ def completed(tools: Tools) -> Iterator[Tools]:
 
 def _asked(files: list[bytes]) -> set[str]:
     lines = [it for file in files for it in directives(file)]
-    required = {it.words for it in lines if it.verb == "require"}
+    local = {it.words[0] for it in lines if it.verb == "module"}
+    required = {it.words for it in lines if it.verb == "require" and it.words[0] not in local}
     for it in lines:
         if it.verb == "replace" and "=>" in it.words:
             old, new = it.words[: it.words.index("=>")], it.words[it.words.index("=>") + 1 :]
             required = {new if words[: len(old)] == old else words for words in required}
-    local = {it.words[0] for it in lines if it.verb == "module"}
-    found = {"@".join(words) for words in required if len(words) == 2 and words[0] not in local}
+    found = {"@".join(words) for words in required if len(words) == 2}
     return {it for it in found if re.fullmatch(r"\w[\w.~/-]*@v\d[\w.+-]*", it) and ".." not in it}
+
+
+def _refuse_later_releases(environment: Environment, asked: set[str]) -> None:
+    def parts(module: str) -> tuple[str, tuple[int, ...]]:
+        path, _, version = module.partition("@")
+        return re.sub(r"/v\d+$", "", path), tuple(map(int, re.findall(r"\d+", version)))
+
+    own = {parts(it)[0] for it in environment.details["own"].split()}
+    recorded = dict(sorted(map(parts, environment.packages)))
+    for module in asked:
+        path, version = parts(module)
+        if path in own and version > recorded.get(path, ()):
+            raise later_release(module)
 
 
 def _unpacked(host: Host, module: str) -> Path:
@@ -184,7 +197,7 @@ def _download(tools: Tools) -> list[str]:
     site, settings = tools.site, tools.environment.settings
     files = [content(folder / "go.mod") for folder in module_folders(tools)]
     files.append(content(tools.root / "go.work"))
-    asked = _asked(files)
+    _refuse_later_releases(tools.environment, asked := _asked(files))
     key = digest([file.decode(errors="replace") for file in files], installed()["GOVERSION"], settings.install)
     marker = downloads(site.host) / "cache/installed" / key[:32]
     if (asked or settings.install) and not _vendors(tools) and not marker.exists():

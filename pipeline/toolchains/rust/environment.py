@@ -18,7 +18,7 @@ from ...git import Tree
 from ...records import Environment, EnvironmentSettings, Limits, digest
 from ...site import Host, Site
 from .. import online, programs
-from ..compiled import Tools, content
+from ..compiled import Tools, content, later_release, numbers
 from ..protocol import Access, Project
 from .manifests import Table, loads, manifest, name_of, table, tables
 
@@ -223,6 +223,16 @@ def _crates_folder(tools: Tools, lock: str) -> Path:
     return tools.site.host.shared("rust") / "crates" / digest(tools.environment.details["family"], from_git)[:24]
 
 
+def _refuse_later_releases(lock: str, recorded: str) -> None:
+    everything = tables(loads(recorded.encode()), "package")
+    own = {it["name"]: numbers(it["version"]) for it in everything if "source" not in it}
+    known = {(it["name"], it["version"], it["source"]) for it in everything if "source" in it}
+    for it in _third_party(lock):
+        new = it["name"] in own and (it["name"], it["version"], it["source"]) not in known
+        if new and numbers(it["version"]) >= own[it["name"]]:
+            raise later_release(f"{it['name']}@{it['version']}")
+
+
 def _unpack(tools: Tools) -> Crates:
     """By the tree's own lock, if that fits its manifests; else by the recorded one, changed as little as they ask."""
     if not (tools.root / "Cargo.lock").exists() or _cargo_online(tools, "fetch", "--locked").code:
@@ -230,6 +240,7 @@ def _unpack(tools: Tools) -> Crates:
         if (done := _cargo_online(tools, "fetch")).code:
             raise _refused(done)
     folder = _crates_folder(tools, lock := content(tools.root / "Cargo.lock").decode())
+    _refuse_later_releases(lock, tools.environment.details["Cargo.lock"])
     folder.mkdir(parents=True, exist_ok=True)
     options = ("--locked", "--no-delete", "--versioned-dirs", "--respect-source-config")
     if (done := _cargo_online(tools, "vendor", *options, folder, write=(folder,))).code:

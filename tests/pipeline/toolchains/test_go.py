@@ -11,6 +11,7 @@ pytestmark = [needs("go"), pytest.mark.slow]
 
 MODULE = "example.com/calc"
 GO_MOD = f"module {MODULE}\n\ngo 1.21\n"
+CMP = "require github.com/google/go-cmp v0.6.0\n"
 
 
 def source(package, value, more=""):
@@ -47,9 +48,10 @@ CASES = {
     "newname": (OLD + check("TestNew", "twice(F()) == 4"),),
     "fixture": (OLD + READS, "os"),
     "tagged": (OLD + NEW,),
-    "hangs": (OLD + "func TestLoops(t *testing.T) { for F() != 2 { time.Sleep(time.Second) } }" + NEW, "time"),
+    "hangs": (OLD + "func TestLoops(t *testing.T) { for F() != 2 { time.Sleep(time.Second) } }\n" + NEW, "time"),
     "long": ("".join(check(f"TestOld{n}", "F() > 0") for n in range(50)) + NEW,),
     "broken": (OLD + check("TestNew", "missing()"),),
+    "newmodule": (OLD + check("TestNew", "!cmp.Equal(F(), 0)"), "github.com/google/go-cmp/cmp"),
 }
 
 
@@ -64,6 +66,7 @@ def mined(new_cli, tmp_path_factory):
     extra = {
         "newname": {"newname/f.go": source("newname", 2, "func twice(n int) int { return 2 * n }\n")},
         "tagged": {"tagged/f_test.go": "//go:build integration && !race\n\n" + suite("tagged", OLD + NEW)},
+        "newmodule": {"go.mod": GO_MOD + CMP},
         "fixture": {"fixture/testdata/n": "xx"},
     }
     for number, (name, test) in enumerate(CASES.items(), 1):
@@ -108,6 +111,10 @@ def test_a_changed_fixture_finds_the_test_that_reads_it(mined):
     assert names(mined[1]["fixture"], "fail_to_pass") == ["TestRead"]
 
 
+def test_a_test_does_not_fail_for_lack_of_a_module_that_came_with_it(mined):
+    assert mined[1]["newmodule"]["reason"] == "vacuous"
+
+
 def test_a_hang_hides_no_other_result(mined):
     assert names(mined[1]["hangs"], "fail_to_pass") == ["TestLoops", "TestNew"]
 
@@ -123,7 +130,7 @@ def test_of_a_long_package_only_the_touched_tests_run_at_first(mined):
 G = "func G() int { return 7 }\n"
 WORKSPACE = {
     "go.work": "go 1.21\n\nuse (\n\t./calc\n\t./user\n)\n",
-    "calc/go.mod": GO_MOD,
+    "calc/go.mod": GO_MOD + CMP,
     "calc/f.go": source("calc", 1, G),
     "calc/f_test.go": suite("calc", OLD),
     "user/go.mod": "module example.com/user\n\ngo 1.21\n",
@@ -131,13 +138,12 @@ WORKSPACE = {
     "user/apart/apart_test.go": suite("apart", check("TestApart", "true")),
 }
 FIXED = {"calc/f.go": source("calc", 2, G)}
-CMP = "require github.com/google/go-cmp v0.6.0\n"
 
 
 @pytest.fixture(scope="module")
 def task(tmp_path_factory, toolchain_cache):
     test = suite("calc", OLD + check("TestNew", "cmp.Equal(F(), 2)"), "github.com/google/go-cmp/cmp")
-    change = FIXED | {"calc/f_test.go": test, "calc/go.mod": GO_MOD + CMP}
+    change = FIXED | {"calc/f_test.go": test}
     return proven(tmp_path_factory.mktemp("task"), toolchain_cache, WORKSPACE, change)
 
 
@@ -182,6 +188,13 @@ STAND_IN = {
 )
 def test_a_patch_gets_its_verdict(task, verdict, patch):
     assert (grade := task.grade(patch)).verdict == verdict, grade
+
+
+def test_a_patch_cannot_have_the_grader_download_a_later_release_of_the_project(task):
+    later = f"require example.com/fixed v1.0.0\nreplace example.com/fixed => {MODULE} v1.9.0\n"
+    grade = task.grade({"calc/go.mod": GO_MOD + CMP + later})
+    assert grade.verdict == "fail"
+    assert "release of the project itself" in grade.failures[f"{MODULE}::TestNew"]
 
 
 def test_an_agent_builds_offline_and_sees_only_its_own_modules(task):

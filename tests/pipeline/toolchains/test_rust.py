@@ -185,3 +185,13 @@ def test_an_agent_builds_offline_on_compiled_dependencies_and_sees_only_its_own_
     assert (done.code, "test tests::old ... ok" in done.log) == (0, True), done.log
     assert "Compiling itoa" not in done.log
     assert "itoa-1" in done.log and "cfg-if" not in done.log
+
+
+def test_a_patch_cannot_have_the_grader_download_a_later_release_of_the_project(tmp_path, toolchain_cache):
+    base = {"Cargo.toml": manifest("cfg-if"), "src/lib.rs": library(1, OLD)}
+    own = proven(tmp_path, toolchain_cache, base, {"src/lib.rs": library(2, OLD + NEW)}, in_full=False)
+    grade = own.grade(
+        {"Cargo.toml": manifest("cfg-if", '[dependencies]\nfixed = { package = "cfg-if", version = "1" }')}
+    )
+    assert grade.verdict == "fail"
+    assert "release of the project itself" in grade.failures["cfg-if/lib::tests::new"]
