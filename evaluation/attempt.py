@@ -22,6 +22,7 @@ from .gateway.meter import ABANDONED, Meter
 from .gateway.server import serving
 from .harnesses.protocol import Job
 
+_GIVING_UP_SECONDS = 30
 _MOST_TIME_LOST = 0.1
 """An agent that ran out of time after losing a larger share of it to outages or waits is not graded."""
 
@@ -110,6 +111,8 @@ class Attempting:
             return f"`{program}` got no answer. {meter.requests[-1].detail if meter.requests else ''}".strip()
         if ending == "time limit" and meter.lost_seconds > _MOST_TIME_LOST * self._limits.timeout:
             return "The time limit came after long waits for the provider or the budget."
+        if not ending.endswith("limit") and meter.last_silence > _GIVING_UP_SECONDS:
+            return f"`{program}` gave up waiting for the provider."
         if ending.startswith("exit") and not changed and asked[-1].outcome != "overflow":
             return f"`{program}` crashed ({ending}) before it changed anything."
         return None

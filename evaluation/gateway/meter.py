@@ -68,6 +68,8 @@ class Meter:
         self.stop: Stop | None = None
         self.lost_seconds = 0.0
         """Time that was not the agent's to use: waits for the budget, and outages."""
+        self.last_silence = 0.0
+        """For how long the provider had kept a request waiting when the attempt ended."""
         self._failing_since: float | None = None
         self._flights: set[Flight] = set()
         self._results: set[tuple[str, int]] = set()
@@ -176,7 +178,8 @@ class Meter:
         """A reply that nobody waits for is billed all the same, so it gets `patience` seconds to bring its counts."""
         with self._changed:
             self._open = False
-            self.lost_seconds += max((time.monotonic() - it.heard for it in self._flights), default=0)
+            self.last_silence = max((time.monotonic() - it.heard for it in self._flights), default=0)
+            self.lost_seconds += self.last_silence
             self._changed.wait_for(lambda: not self._flights, patience)
             for flight in [it for it in self._flights if it.sent]:
                 self.settle(flight, ABANDONED)

@@ -199,8 +199,11 @@ def serving(listener: socket.socket, meter: Meter, url: str, protocols: tuple[Pr
                     else:
                         connection.close()
 
-    with waker, woken, httpx.Client(verify=_tls(), limits=httpx.Limits(max_connections=None)) as client:
-        gateway = _Gateway(meter, httpx.URL(url), protocols, client)
+    upstream = httpx.URL(url)
+    by_proxy = upstream.host not in ("localhost", "127.0.0.1", "::1")
+    client = httpx.Client(verify=_tls(), limits=httpx.Limits(max_connections=None), trust_env=by_proxy)
+    with waker, woken, client:
+        gateway = _Gateway(meter, upstream, protocols, client)
         (acceptor := threading.Thread(target=accept, daemon=True)).start()
         patience = 0
         try:

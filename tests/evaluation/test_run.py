@@ -69,6 +69,7 @@ def test_an_agent_at_its_own_limit_is_graded_as_it_stands_but_the_runs_budget_is
     assert (attempt["verdict"], attempt["ending"], attempt["requests"]) == ("pass", "cost limit", 3)
 
 
+@pytest.mark.slow
 def test_a_harness_that_hangs_or_crashes_is_an_error_and_is_given_up_on(it):
     harnesses = {"hangs": {"command": ["sleep", "600"]}, "crashes": {"command": ["sh", "-c", "echo no config; exit 3"]}}
     it.configure(harnesses=harnesses, run={"start_timeout": 1})
@@ -80,6 +81,14 @@ def test_a_harness_that_hangs_or_crashes_is_an_error_and_is_given_up_on(it):
     assert "no config" in crashed[0]["detail"]
 
 
+@pytest.mark.slow
+def test_an_agent_that_hangs_after_its_work_is_graded_as_it_stands(it):
+    it.provider.scripts["good"] = lambda said: [it.solving(said)[0] + "\nsleep 3600"]
+    it.configure(run={"timeout": 20})
+    [attempt] = it.run("tiny:good")
+    assert (attempt["verdict"], attempt["ending"]) == ("pass", "time limit")
+
+
 def test_a_rejected_key_stops_its_agent_at_once(it):
     it.cli.env["TEST_KEY"] = "sk-dummy-expired"
     [attempt] = it.run("tiny:good", task=None, code=1)
@@ -87,6 +96,7 @@ def test_a_rejected_key_stops_its_agent_at_once(it):
     assert "sk-dummy-expired" not in it.trace(attempt)
 
 
+@pytest.mark.slow
 def test_an_interrupted_attempt_keeps_its_cost_and_an_ungraded_one_is_not_run_again(it):
     asked_twice, release = threading.Event(), threading.Event()
     it.provider.mishap = lambda request: (
