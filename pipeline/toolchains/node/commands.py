@@ -1,0 +1,41 @@
+"""The command lines of the runners. None writes a snapshot, measures coverage or stops at a failure."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from .units import Unit
+
+REPORTERS = Path(__file__).resolve().with_name("reporters")
+# These start jest in a child, which would not inherit the reporter's descriptor.
+WRAPPERS = {
+    "react-scripts": ("react-scripts/scripts/test.js",),
+    "craco": ("@craco/craco/dist/scripts/test.js", "@craco/craco/scripts/test.js"),
+}
+NOT_FOUND = ("Cannot find ", "Failed to resolve ", "Failed to load ", "Could not locate ")
+
+# Several trials run at once, and a starved test misses its runner's own deadline.
+_WORKERS = str(max(1, min(4, (os.cpu_count() or 1) // 4)))
+VARIABLES = {
+    f"VITEST_{name}": _WORKERS for name in ("MAX_WORKERS", "MAX_THREADS", "MIN_THREADS", "MAX_FORKS", "MIN_FORKS")
+}
+_VITEST = ("--run", "--passWithNoTests", "--coverage.enabled=false", f"--reporter={REPORTERS / 'vitest.mjs'}")
+_JEST = ("--ci", "--watchAll=false", "--watchman=false", "--coverage=false", "--passWithNoTests")
+
+
+def testing(unit: Unit, program: Sequence[str], files: Sequence[str]) -> list[str]:
+    """With no files, whatever the runner finds."""
+    if unit.family == "node":
+        return [*program, *unit.options, "--test", f"--test-reporter={REPORTERS / 'node.mjs'}", *files]
+    if unit.family == "vitest":
+        return [*program, "run", *unit.options, *_VITEST, "--bail=0", *files]
+    own = [f"--reporters={REPORTERS / 'jest.cjs'}", f"--maxWorkers={_WORKERS}", "--bail=0", "--forceExit"]
+    return [*program, *unit.options, *_JEST, *own, *(["--runTestsByPath", *files] if files else [])]
+
+
+def relating(unit: Unit, program: Sequence[str], files: Sequence[str], answer: Path) -> list[str]:
+    """Names the tests that import the files: vitest through the reporter, jest in the file `answer`."""
+    if unit.family == "vitest":
+        return ["env", "MINE_PRS_LIST=1", *program, "related", *unit.options, *_VITEST, *files]
+    jest = [*program, *unit.options, *_JEST, "--listTests", "--findRelatedTests", *files]
+    return ["/bin/sh", "-c", 'exec "$@" >"$0"', str(answer), *jest]

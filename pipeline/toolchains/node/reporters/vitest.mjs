@@ -1,0 +1,91 @@
+import channel from './channel.cjs'
+
+const { send, brief } = channel
+const errorsOf = (task) => (task.result?.errors ?? []).map((it) => `${it.name ?? 'Error'}: ${it.message}`)
+
+// When a hook of a suite fails, vitest says that its tests were skipped, or that they passed.
+function* cases(suite, names, inherited) {
+  for (const task of suite.tasks ?? []) {
+    const errors = [...errorsOf(task), ...inherited]
+    if (task.type === 'suite') {
+      yield* cases(task, [...names, task.name], errors)
+      continue
+    }
+    const state = task.result?.state
+    const skipped = !inherited.length && (state === 'skip' || ['skip', 'todo'].includes(task.mode))
+    const outcome = skipped ? 'skipped' : state === 'pass' && !inherited.length ? 'passed' : 'failed'
+    yield [[...names, task.name], outcome, outcome === 'failed' ? brief(errors) : '']
+  }
+}
+
+export default class {
+  files = new Map()
+  reported = new Set()
+
+  finish(file) {
+    if (this.reported.has(file.id)) return
+    this.reported.add(file.id)
+    const found = [...cases(file, [], errorsOf(file))]
+    const project = file.projectName ? ` [${file.projectName}]` : ''
+    for (const [names, ...result] of found) send('test', file.filepath, names.join(' > ') + project, ...result)
+    if (!found.length && errorsOf(file).length) send('unloadable', file.filepath, brief(errorsOf(file)))
+    send('finished', file.filepath)
+  }
+
+  start(file) {
+    if (!this.files.has(file.id)) send('started', file.filepath)
+    this.files.set(file.id, file)
+  }
+
+  plan(paths) {
+    send('planned', paths)
+    if (process.env.MINE_PRS_LIST) {
+      send('ended')
+      process.exit(0)
+    }
+  }
+
+  onInit(vitest) {
+    this.vitest = vitest
+  }
+
+  // From vitest 3 on.
+  onTestRunStart(specifications) {
+    this.plan(specifications.map((it) => it.moduleId))
+  }
+
+  onTestModuleQueued(module) {
+    this.start(module.task)
+  }
+
+  onTestModuleEnd(module) {
+    this.finish(module.task)
+  }
+
+  onTestRunEnd(modules) {
+    this.onFinished(modules.map((it) => it.task))
+  }
+
+  // Before vitest 3.
+  onPathsCollected(paths = []) {
+    this.plan(paths)
+  }
+
+  onCollected(files = []) {
+    for (const file of files) this.start(file)
+  }
+
+  onTaskUpdate(packs) {
+    send('alive')
+    for (const [id, result] of packs) {
+      if (this.files.has(id) && ['pass', 'fail', 'skip'].includes(result?.state)) {
+        this.finish(this.vitest.state.idMap.get(id))
+      }
+    }
+  }
+
+  onFinished(files = []) {
+    for (const file of files) if (['pass', 'fail', 'skip'].includes(file.result?.state)) this.finish(file)
+    send('ended')
+  }
+}
