@@ -49,7 +49,7 @@ class Attempting:
         with seal(self._it.task, repo, host, tools=tools, private=private) as sealed:
             command, started = self._command(sealed), time.monotonic()
             try:
-                ending, log = self._watch(host.sandbox, command)
+                ending, log = self._watch(sealed.sandbox, command)
             finally:
                 self.seconds = time.monotonic() - started
                 self.flags = seeking.scan(self.meter.steps, _surroundings(self._it, command))

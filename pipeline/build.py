@@ -46,9 +46,14 @@ def build(order: Order, settings: Settings, site: Site) -> Built | Drop:
     if not halves.solution:
         return Drop(reason="no-source", detail="Of its source files it changes only the tests inside them.")
     projects = toolchains.projects(merged, halves.test_files)
+    if settings.environment.test:
+        projects = {(toolchains.named("command"), ""): halves.test_files}
     if not projects:
-        known = ", ".join(toolchain.NAME for toolchain in toolchains.TOOLCHAINS)
-        raise StepError(f"Its tests belong to no project of a supported kind ({known}).", "\n".join(halves.test_files))
+        known = ", ".join(it.NAME for it in toolchains.TOOLCHAINS if it.NAME != "command")
+        raise StepError(
+            f"Its tests belong to no project of a supported kind ({known}). Set `environment.test`.",
+            "\n".join(halves.test_files),
+        )
     place(site, merged.id)
     environments = tuple(
         toolchain.resolve(Project(root, merged, order.merged_at, order.tag), settings.environment, site)
@@ -77,7 +82,11 @@ def changes(task: Task, site: Site) -> Iterator[tuple[Toolchain, Environment, Ch
     tests = toolchains.projects(merged, held_out_paths(site.repo, task))
     for environment in task.environments:
         toolchain = toolchains.named(environment.toolchain)
-        own = tests.get((toolchain, environment.root), [])
+        own = (
+            held_out_paths(site.repo, task)
+            if environment.settings.test
+            else tests.get((toolchain, environment.root), [])
+        )
         yield toolchain, environment, Change(environment.root, base, merged, layout.having("source", paths), own)
 
 

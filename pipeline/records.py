@@ -97,12 +97,27 @@ class PullRequest(Record):
     by_app: bool = False
 
 
+class Service(Record):
+    """A server that tests need, as shell commands."""
+
+    start: str
+    ready: str
+    """Succeeds once it answers."""
+    init: str = ""
+    timeout: PositiveInt = 120
+
+
 class EnvironmentSettings(Record):
     """What the user says about the environment, in place of what is detected or on top of it."""
 
     python: str | None = None
     install: tuple[str, ...] = ()
+    install_files: tuple[str, ...] = ()
     setup: tuple[str, ...] = ()
+    test: str = ""
+    """A command that takes the place of every toolchain."""
+    services: tuple[Service, ...] = ()
+    mounts: tuple[str, ...] = ()
     variables: dict[str, str] = {}
     pass_variables: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()

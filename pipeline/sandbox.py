@@ -5,7 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -22,6 +22,8 @@ _ETC = (
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
 # A shell as process 1 reaps orphans, and bubblewrap waits for it: at its exit no process is left, and all CPU counts.
 _INIT = ("/bin/sh", "-c", '"$@"; exit $?', "sh")
+# PostgreSQL, for one, refuses to run as root.
+_NOBODY = ("--unshare-user", "--uid", "65534", "--gid", "65534")
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Command:
     memory_mb: int = 8192
     hide: Sequence[Path] = ()
     """Files and folders, inside those that it may read, that it may not."""
+    mounts: Mapping[Path, Path] = field(default_factory=dict)
+    """Places that show another folder or file, read-only unless they are in `write`. Only a sandbox can do this."""
 
     def shows(self, path: Path) -> bool:
         """Whether the path exists, and lies in a folder that is let in."""
@@ -52,6 +56,10 @@ class Sandbox:
     bwrap: str | None
     lack: str = ""
     """Why there is no isolation, and how to get it."""
+    shown: tuple[Path, ...] = ()
+    """Folders that every offline command may read."""
+    prelude: tuple[str, ...] = ()
+    """Starts services on the loopback of every offline command, and then the command."""
 
     @property
     def isolates(self) -> bool:
@@ -61,7 +69,11 @@ class Sandbox:
     def start(self, command: Command, *, talk: bool = False) -> Iterator[process.Child]:
         for folder in ("home", "tmp"):
             (command.scratch / folder).mkdir(parents=True, exist_ok=True)
-        argv = [self.bwrap, *_walls(command), *_INIT, *command.argv] if self.bwrap else command.argv
+        user: Sequence[str] = ()
+        if not command.network:
+            command = replace(command, argv=[*self.prelude, *command.argv], read=[*command.read, *self.shown])
+            user = _NOBODY if self.prelude and os.getuid() == 0 else ()
+        argv = [self.bwrap, *_walls(command), *user, *_INIT, *command.argv] if self.bwrap else command.argv
         with process.supervise(
             argv,
             cwd=command.cwd,
@@ -112,9 +124,12 @@ def _walls(command: Command) -> list[str]:
         walls += ["--share-net", *_bind("--ro-bind-try", Path("/etc/resolv.conf"))]
     folders = {path: "--ro-bind-try" for path in command.read if path not in (Path("/"), Path("/usr"))}
     folders |= dict.fromkeys((*command.write, command.scratch / "home"), "--bind")
-    for path in sorted({*folders, *command.hide}):  # parents first, so that the rule for a folder inside another holds
+    # Parents first, so that the rule for a folder inside another holds.
+    for path in sorted({*folders, *command.hide, *command.mounts}):
         if path in command.hide:
             walls += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
+        elif path in command.mounts:
+            walls += ["--bind" if path in command.write else "--ro-bind", str(command.mounts[path]), str(path)]
         else:
             walls += _bind(folders[path], path)
     return [*walls, "--chdir", str(command.cwd)]

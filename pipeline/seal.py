@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from . import copies, process, toolchains, workspace
+from . import copies, process, services, toolchains, workspace
 from .errors import Problem, StepError
 from .git import SUBMODULE, SYMLINK, Entry, FileChange, Repo, Tree, object_format
 from .records import Task
-from .sandbox import Command
+from .sandbox import Command, Sandbox
 from .site import Host, Site, fresh_site
 from .snapshot import snapshot
 from .split import layout_of
@@ -49,6 +49,11 @@ class Sealed:
         return self._site.scratch
 
     @property
+    def sandbox(self) -> Sandbox:
+        """Starts the task's services beside a command."""
+        return services.surrounded(self._site, self._task.environments[0].settings).host.sandbox
+
+    @property
     def hidden(self) -> Sequence[Path]:
         """Later copies of the project that were found in reach, and are masked."""
         return self._command.hide
@@ -76,6 +81,7 @@ def _with(command: Command, more: Access) -> Command:
         path=(*command.path, *more.path),
         read=(*command.read, *more.read),
         write=(*command.write, *more.write),
+        mounts={**command.mounts, **more.mounts},
     )
 
 
@@ -112,8 +118,9 @@ def make_ready(task: Task, site: Site, stack: ExitStack) -> tuple[Command, str]:
     place(site, task.base)
     command = Command([], site.tree, site.scratch, write=[site.tree], memory_mb=task.limits.memory_mb)
     for environment in task.environments:
-        started = toolchains.named(environment.toolchain).start(environment, site, task.limits)
-        command = _with(command, stack.enter_context(started).access)
+        served = services.surrounded(site, environment.settings)
+        started = toolchains.named(environment.toolchain).start(environment, served, task.limits)
+        command = _with(command, stack.enter_context(started).access | Access(read=served.host.sandbox.shown))
     ready, _ = snapshot(site.tree, base_tree(site.repo, task))
     workspace.make_repository(task, site.repo, ready, site.tree, write_files=False)
     return command, ready

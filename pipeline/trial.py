@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial, reduce
 from operator import or_
 
-from . import toolchains
+from . import services, toolchains
 from .git import ABSENT, SYMLINK, Entry, Repo, Tree
 from .records import Suite, Task
 from .site import Site
@@ -25,9 +25,8 @@ class Trial:
         place(self._site, self._tree)
         self._runners = []
         for suite in self._suites:
-            started = toolchains.named(suite.environment.toolchain).start(
-                suite.environment, self._site, self._task.limits
-            )
+            site = services.surrounded(self._site, suite.environment.settings)
+            started = toolchains.named(suite.environment.toolchain).start(suite.environment, site, self._task.limits)
             self._runners.append((suite, self._stack.enter_context(started)))
 
     @property
@@ -38,6 +37,7 @@ class Trial:
         whole = Report()
         for suite, runner in self._runners:
             part = runner.run(suite.targets, only=only, watch=watch, seed=seed)
+            services.check(self._site)
             for test, outcome in part.outcomes.items():
                 whole.add(test, outcome, part.messages.get(test, ""))
             whole.unloadable |= part.unloadable

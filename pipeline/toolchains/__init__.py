@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from ..errors import Problem
 from ..git import Tree
-from . import go, python, rust
+from . import command, go, node, python, rust
 from .protocol import Toolchain
 
-TOOLCHAINS: Sequence[Toolchain] = [python, go, rust]
+TOOLCHAINS: Sequence[Toolchain] = [python, go, rust, node, command]
 
 
 def named(name: str) -> Toolchain:

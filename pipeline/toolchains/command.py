@@ -87,7 +87,9 @@ class CommandRunner:
         restore(json.loads(self._environment.details["scripts"]), site.repo, site.tree)
         folders.remove(self._reports)
         self._reports.mkdir(parents=True)
-        command = in_tree(["/bin/sh", "-c", self._environment.settings.test], site.tree, site, self._limits, self.access)
+        command = in_tree(
+            ["/bin/sh", "-c", self._environment.settings.test], site.tree, site, self._limits, self.access
+        )
         report = Report(log=site.host.sandbox.run(command, self._limits.timeout).log)
         files = [] if self._reports.is_symlink() else sorted(self._reports.rglob("*.xml"))
         read_junit(report, files, lambda _, owner, name: f"{owner}::{name}" if owner else name)

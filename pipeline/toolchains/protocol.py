@@ -88,10 +88,16 @@ class Access:
     path: tuple[Path, ...] = ()
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
+    mounts: Mapping[Path, Path] = field(default_factory=dict)
+    """As in `Command`."""
 
     def __or__(self, other: "Access") -> "Access":
         return Access(
-            {**self.env, **other.env}, self.path + other.path, self.read + other.read, self.write + other.write
+            {**self.env, **other.env},
+            self.path + other.path,
+            self.read + other.read,
+            self.write + other.write,
+            {**self.mounts, **other.mounts},
         )
 
 

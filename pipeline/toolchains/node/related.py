@@ -22,7 +22,18 @@ _HIDDEN_IMPORT = re.compile(
 def _hiding(change: Change) -> list[str]:
     """The files that may load any other."""
     tree = change.merged
-    marks = ("import(", "require(", "Actual(", "child_process", "orker", "exec", ".glob", ".context", "readFile", "readdir")
+    marks = (
+        "import(",
+        "require(",
+        "Actual(",
+        "child_process",
+        "orker",
+        "exec",
+        ".glob",
+        ".context",
+        "readFile",
+        "readdir",
+    )
     found = tree.read_all(path for path in tree.grep(marks, change.root) if path.endswith(CODE))
     return [path for path, source in found.items() if _HIDDEN_IMPORT.search(source)]
 
@@ -31,7 +42,9 @@ def dependents(change: Change, environment: Environment, site: Site) -> tuple[st
     plan, edits = plan_of(environment), Edits(change)
     every = (it.path for it in site.repo.changes(change.base.id, change.merged.id))
     paths = [it for it in every if it in change.source_files or not (it in change.test_files or _INERT.search(it))]
-    paths += [it for it in change.test_files if it not in edits.files and not it.endswith(".snap") and it in change.merged]
+    paths += [
+        it for it in change.test_files if it not in edits.files and not it.endswith(".snap") and it in change.merged
+    ]
     if not paths and not edits.files:
         return None
     users: dict[str, list[str]] = {}

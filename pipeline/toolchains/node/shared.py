@@ -135,7 +135,9 @@ class Installer:
 
 
 def _contents(recipe: Recipe) -> str:
-    return digest(recipe.root, recipe.manager.package, {path: it.decode("latin-1") for path, it in recipe.files.items()})
+    return digest(
+        recipe.root, recipe.manager.package, {path: it.decode("latin-1") for path, it in recipe.files.items()}
+    )
 
 
 def _write(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -16,7 +16,9 @@ _FIELDS = re.compile(
     r"name|version|private|bin|\w*[dD]ependencies(Meta)?|workspaces|overrides|resolutions|pnpm|catalogs?"
     r"|installConfig|allowScripts|publishConfig"
 )
-_NEEDED = re.compile(r"pnpm-workspace\.yaml|\.pnpmfile\.[cm]js|(patches|\.yarn/(patches|plugins|releases))/.*|.*\.patch")
+_NEEDED = re.compile(
+    r"pnpm-workspace\.yaml|\.pnpmfile\.[cm]js|(patches|\.yarn/(patches|plugins|releases))/.*|.*\.patch"
+)
 
 
 def local_dependencies(manifests: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, str, str]]:

@@ -93,7 +93,9 @@ def _bound(statement: Node) -> set[str]:
     if statement.type == "import_statement":
         return {text(it) for it in walk(statement) if it.type in _NAMES}
     statement = statement.child_by_field_name("declaration") or statement
-    holders = statement.named_children if statement.type.endswith(("lexical_declaration", "variable_declaration")) else []
+    holders = (
+        statement.named_children if statement.type.endswith(("lexical_declaration", "variable_declaration")) else []
+    )
     named = filter(None, (it.child_by_field_name("name") for it in (statement, *holders)))
     return {text(it) for name in named for it in walk(name) if it.type in _NAMES}
 
@@ -117,7 +119,9 @@ def reached(path: str, old: bytes, new: bytes) -> list[tuple[re.Pattern[str], bo
         was = known.get(titles, [])
         return not any(it.text == part.text for it in was) and tokens(part) not in map(tokens, was)
 
-    def visit(block: Block, titles: tuple[str, ...], names: set[str], hit: bool) -> Iterator[tuple[re.Pattern[str], bool]]:
+    def visit(
+        block: Block, titles: tuple[str, ...], names: set[str], hit: bool
+    ) -> Iterator[tuple[re.Pattern[str], bool]]:
         titles = (*titles, block.title) if block.title else titles
         parts = [it for it in block.parts if it.type != "import_statement"]
         changed = [it for it in parts if is_new(it, titles)]

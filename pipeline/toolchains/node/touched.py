@@ -54,7 +54,9 @@ class Edits:
         """Helpers and data that no test names."""
         for path in sorted(files.keys() - self._written):
             if (owner := _snapshot_owner(path)) != path and owner in change.merged:
-                now, old = (_SNAPSHOT.findall(it.read(path).decode(errors="replace")) for it in (change.merged, change.base))
+                now, old = (
+                    _SNAPSHOT.findall(it.read(path).decode(errors="replace")) for it in (change.merged, change.base)
+                )
                 self._snapshots[owner] = {_plain(name) for name, _ in set(now) - set(old)}
             elif not guards(path):
                 self._users.update(users := naming(change, path))
