@@ -14,7 +14,7 @@ from .workspaces import CODE, TEST_FILE, nearest, parents, reach
 _INERT = re.compile(r"\.(md|mdx|rst|txt|png|jpe?g|gif)$|(^|/)\.(github|changeset|vscode)/|(^|/)LICEN[CS]E")
 # With these a test reaches code that no import names.
 _HIDDEN_IMPORT = re.compile(
-    rb"child_process|worker_threads|\bexeca\b|tinyexec|new Worker\(|import\.meta\.glob|require\.context|readFile|readdir"
+    rb"child_process|worker_threads|\bexeca\b|tinyexec|new Worker\(|import\.meta\.glob|require\.context|read(File|dir)"
     rb"""|\b(import|require|importActual|requireActual)\(\s*([^\s"'`)]|`[^`]*\$\{|["'][^"']*["']\s*\+)"""
 )
 

@@ -47,7 +47,7 @@ def setup_files(tree: Tree, units: Mapping[str, Unit]) -> list[str]:
     settings: dict[str, str] = {}
     named: list[tuple[str, str]] = []
     for path in tree.entries:
-        folder, _, name = path.rpartition("/")
+        folder = posixpath.dirname(path)
         if folder in units and guards(path):
             settings[path] = folder
     for folder, unit in units.items():

@@ -25,7 +25,7 @@ class Unit(Record):
 
     runner: str
     options: tuple[str, ...] = ()
-    env: dict[str, str] = {}
+    env: Mapping[str, str] = {}
 
     @property
     def family(self) -> str:
