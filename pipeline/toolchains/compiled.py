@@ -1,7 +1,6 @@
 """What Go and Rust share: a build tool in the sandbox, and test programs that one test can bring down."""
 
 import json
-import os
 import posixpath
 import re
 import time
@@ -17,6 +16,7 @@ from ..sandbox import Command
 from ..site import Site
 from . import online
 from .protocol import Access, Outcome, Report
+from .setup import in_tree, passed_variables, prepare
 
 MESSAGE_CHARS = 2000
 
@@ -58,20 +58,11 @@ class Tools:
     @property
     def variables(self) -> dict[str, str]:
         settings = self.environment.settings
-        return settings.variables | {name: os.environ[name] for name in settings.pass_variables if name in os.environ}
+        return settings.variables | passed_variables(settings)
 
     def command(self, argv: Argv, more: Access | None = None, cwd: Path | None = None) -> Command:
         access = self.access | Access(self.variables) | (more or Access())
-        return Command(
-            argv,
-            cwd=cwd or self.root,
-            scratch=self.site.scratch,
-            env=access.env,
-            path=access.path,
-            read=access.read,
-            write=(self.site.tree, *access.write),
-            memory_mb=self.limits.memory_mb,
-        )
+        return in_tree(argv, cwd or self.root, self.site, self.limits, access)
 
     def output(self, argv: Argv, more: Access | None = None, cwd: Path | None = None) -> Finished:
         """Run offline, keeping the whole of its standard output."""
@@ -83,17 +74,11 @@ class Tools:
     def download(self, argv: Argv, more: Access, env: Mapping[str, str], files: Sequence[Path] = ()) -> Finished:
         """Run with the network and the user's own settings."""
         settings = self.environment.settings
-        secrets = [self.variables[name] for name in settings.pass_variables if name in self.variables]
+        secrets = passed_variables(settings).values()
         return online.run(self.site.host, self.command(argv, more), settings.timeout, env, files, secrets)
 
-    def prepared(self, more: Access) -> "Tools":
-        settings = self.environment.settings
-        for line in settings.setup:
-            if (
-                done := self.site.host.sandbox.run(self.command(["/bin/sh", "-ec", line], more), settings.timeout)
-            ).code:
-                raise StepError("A command in `environment.setup` failed. Correct it, then run again.", done.log)
-        return self
+    def set_up(self, more: Access) -> None:
+        prepare(self.environment, self.site, self.limits, self.access | more)
 
 
 class Event(NamedTuple):
