@@ -38,7 +38,7 @@ def test_an_unknown_id_names_the_nearest(cli, repo):
     [
         ("[filter]\nmax_source_line = 5", "Did you mean `filter.max_source_lines`?"),
         ("[enviroment]\npython = '3.12'", "Did you mean `environment`?"),
-        ("memory_mb = 5", "Did you mean `tests.memory_mb`?"),
+        ("test_timeout = 5", "Did you mean `tests.test_timeout`?"),
         ("[environment]\ninstall = 'make'", "`environment.install`: Input should be a list"),
         ("[filter\n", "line 1"),
     ],
