@@ -77,8 +77,9 @@ class Tools:
         secrets = passed_variables(settings).values()
         return online.run(self.site.host, self.command(argv, more), settings.timeout, env, files, secrets)
 
-    def set_up(self, more: Access) -> None:
+    def prepared(self, more: Access) -> "Tools":
         prepare(self.environment, self.site, self.limits, self.access | more)
+        return self
 
 
 class Event(NamedTuple):

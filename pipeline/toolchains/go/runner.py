@@ -171,6 +171,6 @@ class GoRunner:
 def start(environment: Environment, site: Site, limits: Limits) -> Iterator[Runner]:
     tools = tools_for(environment, site, limits)
     modules = install(tools)
-    tools.set_up(packages.readable(tools))
+    tools.prepared(packages.readable(tools))
     with folders.temporary(site.scratch, "go-") as kept:
         yield GoRunner(tools, modules, kept)

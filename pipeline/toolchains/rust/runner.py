@@ -203,7 +203,7 @@ def start(environment: Environment, site: Site, limits: Limits) -> Iterator[Runn
         return
     manifests = manifests_of(tools, files_of(tools))
     crates = install(tools, manifests)
-    tools.set_up(Access(read=(crates.folder, artifacts.store(tools, crates))))
+    tools.prepared(Access(read=(crates.folder, artifacts.store(tools, crates))))
     artifacts.forget_stale(tools, files_of(tools), manifests)
     with folders.temporary(site.scratch, "rust-") as kept:
         (kept / "keep").write_text(_KEEP)
