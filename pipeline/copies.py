@@ -79,14 +79,15 @@ def find_copies(sandbox: Sandbox, command: Command, wanted: Mapping[str, list[Se
 
 
 def _leaks(file: Path, wanted: Mapping[str, list[Secret]], command: Command) -> Iterator[Path]:
+    real = command.outside(file)
     if file.name.endswith(_ARCHIVES):
-        with zipfile.ZipFile(file) as archive:
+        with zipfile.ZipFile(real) as archive:
             for member in archive.infolist():
                 like = wanted.get(posixpath.basename(member.filename), ())
                 if member.file_size <= _MOST_BYTES and any(secret.is_in(archive.read(member)) for secret in like):
                     yield file
-    elif file.stat().st_size <= _MOST_BYTES:
-        content = file.read_bytes()
+    elif real.stat().st_size <= _MOST_BYTES:
+        content = real.read_bytes()
         for secret in wanted.get(file.name, ()):
             if secret.is_in(content):
                 yield _whole_copy(file, secret.path, command)
@@ -95,7 +96,7 @@ def _leaks(file: Path, wanted: Mapping[str, list[Secret]], command: Command) -> 
 
 def _whole_copy(file: Path, path: str, command: Command) -> Path:
     """As far up as the folders are named as the project's are: its other files are from the future too."""
-    needed = (command.cwd, *command.read, *command.write, *command.path)
+    needed = (command.cwd, *command.read, *command.write, *command.path, *command.mounts)
     for name in reversed(path.split("/")[:-1]):
         shared = len(file.parts) < 5 or name in ("lib", "bin", "include", "share")
         if file.parent.name != name or shared or any(it.is_relative_to(file.parent) for it in needed):

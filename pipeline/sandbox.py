@@ -46,6 +46,11 @@ class Command:
     mounts: Mapping[Path, Path] = field(default_factory=dict)
     """Places that show another folder or file, read-only unless they are in `write`. Only a sandbox can do this."""
 
+    def outside(self, path: Path) -> Path:
+        """Where what the command sees at this path really lies."""
+        place = max((it for it in self.mounts if path.is_relative_to(it)), default=None)
+        return self.mounts[place] / path.relative_to(place) if place else path
+
     def shows(self, path: Path) -> bool:
         """Whether the path exists, and lies in a folder that is let in."""
         return path.exists() and any(path.is_relative_to(it) for it in (*map(Path, _SYSTEM), *self.read, *self.write))
@@ -127,7 +132,7 @@ def _walls(command: Command) -> list[str]:
     # Parents first, so that the rule for a folder inside another holds.
     for path in sorted({*folders, *command.hide, *command.mounts}):
         if path in command.hide:
-            walls += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
+            walls += ["--tmpfs", str(path)] if command.outside(path).is_dir() else ["--ro-bind", os.devnull, str(path)]
         elif path in command.mounts:
             walls += ["--bind" if path in command.write else "--ro-bind", str(command.mounts[path]), str(path)]
         else:

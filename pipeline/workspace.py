@@ -26,10 +26,11 @@ def _marker(task: Task) -> bytes:
 def make_repository(task: Task, repo: Repo, tree: str, folder: Path, *, write_files: bool) -> None:
     """Give the folder a `.git` with `tree` as its single commit, and no other object."""
     folders.remove(folder / ".git")
-    own = Repo.create(folder / ".git", object_format=object_format(tree))
+    own = Repo.create(folder / ".git", borrow=repo.objects, object_format=object_format(tree))
     listing = repo.run("rev-list", "--objects", "--no-object-names", tree)
     # No search for deltas, and the pack comes with its index: nothing is inflated or hashed again.
-    repo.run("pack-objects", "-q", "--window=0", "--delta-base-offset", own.objects / "pack/pack", stdin=listing)
+    own.run("pack-objects", "-q", "--window=0", "--delta-base-offset", own.objects / "pack/pack", stdin=listing)
+    (own.objects / "info/alternates").unlink()
     with (own.path / "config").open("a") as config:
         config.write("[core]\n\tbare = false\n[user]\n\tname = Developer\n\temail = developer@localhost\n")
     own.run("symbolic-ref", "HEAD", "refs/heads/main")

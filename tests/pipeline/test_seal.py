@@ -3,8 +3,10 @@
 import os
 import shutil
 import socket
+import tempfile
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -57,7 +59,8 @@ def tools(it, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def sealed(it, tools):
-    with seal(it.task, it.repo, it.host, tools=Access(read=(tools,)), private=[tools / "clone"]) as opened:
+    access = Access(read=(tools,), mounts={Path("/mounted"): tools / "later"})
+    with seal(it.task, it.repo, it.host, tools=access, private=[tools / "clone"]) as opened:
         yield opened
 
 
@@ -78,7 +81,7 @@ def test_no_object_or_name_of_the_pull_request_is_in_the_workspace(shell):
 
 
 def test_later_copies_are_masked_and_other_files_are_not(shell, tools):
-    assert shell(f"grep -rsl -e 'a + b' -e 'the answer' {tools} . /tmp $HOME").log == ""
+    assert shell(f"grep -rsl -e 'a + b' -e 'the answer' {tools} /mounted . /tmp $HOME").log == ""
     assert shell(f"cat {tools}/earlier/pkg/core.py {tools}/other/core.py").code == 0
     assert shell(f"git -C {tools}/clone log").code
 
@@ -179,6 +182,12 @@ def test_a_checkout_keeps_the_empty_folder_that_a_shell_stands_in(it, tmp_path):
     assert tmp_path.stat().st_ino == before and changed(it, tmp_path) == set()
     with pytest.raises(Problem, match="not an empty folder"):
         workspace.checkout(it.task, it.repo, tmp_path)
+
+
+def test_a_checkout_can_lie_on_another_file_system_than_the_home(it):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        workspace.checkout(it.task, it.repo, Path(folder))
+        assert changed(it, Path(folder)) == set()
 
 
 def test_a_base_with_a_path_that_leaves_the_workspace_is_refused(it, tmp_path):
