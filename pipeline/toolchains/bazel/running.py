@@ -3,8 +3,9 @@
 import io
 import posixpath
 import re
+import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,8 @@ from ... import folders
 from ...errors import StepError
 from ...records import Environment, Limits
 from ...site import Site
-from ..compiled import MESSAGE_CHARS, Tools, json_lines, reaching
+from ..compiled import MESSAGE_CHARS, Tools, content, json_lines, reaching
+from ..console import Console
 from ..junit import read_junit
 from ..protocol import Access, Aim, Change, Report
 from .build_files import SETTINGS, is_build_file, package_of
@@ -27,6 +29,8 @@ _TEST_FLAGS = (
     "--test_keep_going", "--test_output=errors", "--noshow_progress", "--experimental_convenience_symlinks=ignore",
     *LOCAL_ONLY,
 )  # fmt: skip
+# `rdeps` would leave out a test whose dependency does not exist yet, and load repositories that were never fetched.
+_QUERY = ("query", "--keep_going", "--noimplicit_deps", "--output=xml", "//...")
 _PASSED_OR_FAILED = (0, 3)
 
 
@@ -36,12 +40,10 @@ class _Graph:
     tests: set[str]
 
     @classmethod
-    def query(cls, tools: Tools) -> "_Graph":
-        """`rdeps` would leave out a test whose dependency does not exist yet, and load repositories never fetched."""
-        done = tools.output(["bazel", "query", "--keep_going", "--noimplicit_deps", "--output=xml", "//..."])
+    def parse(cls, xml: bytes, log: str) -> "_Graph":
         graph = cls({}, set())
         try:
-            for _, rule in ElementTree.iterparse(io.BytesIO(done.out)):
+            for _, rule in ElementTree.iterparse(io.BytesIO(xml)):
                 if rule.tag == "rule":
                     name = rule.attrib["name"]
                     graph.inputs[name] = {it.attrib["name"] for it in rule.iter("rule-input")}
@@ -51,7 +53,7 @@ class _Graph:
                         graph.tests.add(name)
                     rule.clear()
         except ElementTree.ParseError:
-            raise StepError("`bazel query` failed.", done.err.decode(errors="replace")) from None
+            raise StepError("`bazel query` failed.", log) from None
         return graph
 
     def tests_using(self, paths: Iterable[str]) -> set[str]:
@@ -86,18 +88,26 @@ def dependents(change: Change, environment: Environment, site: Site) -> tuple[st
     gone = (package_of(change.merged, path) for path in changed if path not in change.merged)
     changed += [posixpath.join(package, "BUILD") for package in gone if package is not None]
     tools = activate(environment, site, Limits())
-    tests = _Graph.query(tools).tests_using(_inner(change.root, changed))
+    done = tools.output(["bazel", "--batch", *_QUERY])
+    tests = _Graph.parse(done.out, done.err.decode(errors="replace")).tests_using(_inner(change.root, changed))
     return tuple(sorted({f"{_package(test)}:all" for test in tests})) or None
 
 
 class BazelRunner:
-    def __init__(self, tools: Tools) -> None:
+    def __init__(self, tools: Tools, stack: ExitStack) -> None:
+        self._console = Console(tools, stack)
         self._tools, self._root = tools, tools.environment.root
         self.access = tools.access | Access(tools.variables)
 
     @cached_property
     def _graph(self) -> _Graph:
-        return _Graph.query(self._tools)
+        with self._exchange() as folder:
+            _, log = self._console.ask(f"bazel {shlex.join(_QUERY)} >{shlex.quote(str(folder / 'graph'))}")
+            return _Graph.parse(content(folder / "graph"), log)
+
+    def _exchange(self) -> AbstractContextManager[Path]:
+        """A folder that has the same path inside the sandbox."""
+        return folders.temporary(self._tools.site.scratch / "home")
 
     def run(
         self, targets: Sequence[str], *, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0
@@ -112,15 +122,12 @@ class BazelRunner:
         return self._test(labels) if labels else Report(doubt="No test target depends on the changed test files.")
 
     def _test(self, labels: set[str]) -> Report:
-        site = self._tools.site
-        with folders.temporary(site.scratch) as folder:
+        with self._exchange() as folder:
             (patterns := folder / "targets").write_text("\n".join(sorted(labels)), "utf-8")
             files = [f"--target_pattern_file={patterns}", f"--build_event_json_file={folder / 'events'}"]
-            command = self._tools.command(["bazel", "test", *_TEST_FLAGS, *files], Access(write=(folder,)))
-            done = site.host.sandbox.run(command, self._tools.limits.timeout)
-            whole = (folder / "events").is_file() and not (folder / "events").is_symlink()
-            events = list(json_lines((folder / "events").read_bytes().splitlines())) if whole else []
-        log = re.sub(r"(?m)^(WARNING|INFO|OpenJDK)\b.*\n+", "", done.log)
+            code, log = self._console.ask(shlex.join(["bazel", "test", *_TEST_FLAGS, *files]))
+            events = list(json_lines(content(folder / "events").splitlines()))
+        log = re.sub(r"(?m)^(WARNING|INFO|OpenJDK)\b.*\n+", "", log)
         report, end = Report(log=log[-4 * MESSAGE_CHARS :]), log[-MESSAGE_CHARS:]
         for event in events:
             if "testResult" in event:
@@ -129,8 +136,8 @@ class BazelRunner:
         built = {it["id"]["targetCompleted"]["label"] for it in events if it.get("completed", {}).get("success")}
         if unreported := {self._root + label.lstrip("@") for label in built} - report.outcomes.keys():
             report.doubt = f"Bazel gave no result for {min(unreported)}.\n{end}"
-        elif done.code in _PASSED_OR_FAILED or (done.code == 1 and _only_tests_are_broken(events)):
-            if done.code == 1:
+        elif code in _PASSED_OR_FAILED or (code == 1 and _only_tests_are_broken(events)):
+            if code == 1:
                 report.unloadable[f"{self._root}//"] = f"Its tests don't build.\n{end}"
             if not any(event.get("lastMessage") for event in events):
                 report.doubt = f"Bazel's report is missing or cut short.\n{end}"
@@ -185,4 +192,5 @@ def _only_tests_are_broken(events: Sequence[dict[str, Any]]) -> bool:
 
 @contextmanager
 def start(environment: Environment, site: Site, limits: Limits) -> Iterator[BazelRunner]:
-    yield BazelRunner(activate(environment, site, limits))
+    with ExitStack() as stack:
+        yield BazelRunner(activate(environment, site, limits), stack)

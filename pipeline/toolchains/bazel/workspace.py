@@ -6,6 +6,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+from ... import folders
 from ...errors import StepError
 from ...git import Tree
 from ...records import Environment, EnvironmentSettings, Limits
@@ -90,7 +91,7 @@ def _download(environment: Environment, site: Site, trees: list[Tree], target: P
     for tree in trees:
         site.move(tree.id)
         tools = Tools(site, environment, _access(home)).prepared(Access())
-        argv = ["bazel", *(f"--bazelrc={it}" for it in files), "build", "--nobuild", "--keep_going", *LOCAL_ONLY]
+        argv = ["bazel", "--batch", *(f"--bazelrc={it}" for it in files), "build", "--nobuild", "--keep_going", *LOCAL_ONLY]
         done = tools.download([*argv, "//..."], Access(), online.variables(_USER_VARIABLES), files)
         if done.code and _REFUSAL.search(done.log):
             advice = "Check the network, and the credentials in your .netrc and .bazelrc."
@@ -108,4 +109,5 @@ def _download(environment: Environment, site: Site, trees: list[Tree], target: P
 def activate(environment: Environment, site: Site, limits: Limits) -> Tools:
     folder = prefetch.downloads(environment, site, partial(_download, environment))
     home = prefetch.working_copy(folder, environment, site)
+    folders.remove(home / "base/server")  # of a server that ended with its sandbox
     return Tools(site, environment, _access(home) | Access(read=(folder,)), limits).prepared(Access())

@@ -1,6 +1,5 @@
 """Runs a build tool's tests, keeping it alive between the runs of one trial, and reads its JUnit reports."""
 
-import math
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -9,8 +8,8 @@ from pathlib import Path
 from typing import Protocol
 
 from ... import folders
-from ...process import Child, LimitReached
 from ..compiled import MESSAGE_CHARS, Tools
+from ..console import Console
 from ..junit import read_junit
 from ..protocol import Access, Report
 from .modules import Modules
@@ -21,7 +20,6 @@ Selection = dict[str, set[str]]
 
 _REPORT_FOLDERS = ("surefire-reports", "test-results", "test-reports")
 _MOST_CLASSES = 200
-_LOG_BYTES = 1 << 20
 _ERROR_LINE = re.compile(r"(?m)^(?:\[ERROR\]|\[error\]|e: |.*\berror: ).*\S")
 
 
@@ -36,8 +34,8 @@ class Dialect(Protocol):
 
 class JvmRunner:
     def __init__(self, tool: Dialect, tools: Tools, graph: Modules, stack: ExitStack) -> None:
-        self._tool, self._tools, self._graph, self._stack = tool, tools, graph, stack
-        self._server: Child | None = None
+        self._tool, self._tools, self._graph = tool, tools, graph
+        self._console = Console(tools, stack, tool.server())
         self.access = tools.access | Access(tools.variables)
 
     def run(
@@ -76,7 +74,7 @@ class JvmRunner:
             return Report()
         for folder in list(self._report_folders()):
             folders.remove(folder)
-        code, log = self._ask(self._tool.request(self._tools, selection))
+        code, log = self._console.ask(self._tool.request(self._tools, selection))
         report = Report(log=log[-4 * MESSAGE_CHARS :])
         for folder in self._report_folders():
             module = "/".join(folder.relative_to(self._tools.site.tree).parts[:-2])
@@ -97,27 +95,3 @@ class JvmRunner:
         if report.doubt:
             report.unloadable[f"{root}/.".lstrip("/")] = report.doubt
         return report
-
-    def _ask(self, request: str) -> tuple[int | None, str]:
-        """The exit status, if the tool lived to give one, and what it printed."""
-        tools = self._tools
-        if not self._server:
-            script = f"exec 3<&0 4>&1 </dev/null 1>&2; {self._tool.server()}"
-            started = tools.site.host.sandbox.start(tools.command(["/bin/sh", "-c", script]), talk=True)
-            self._server = self._stack.enter_context(started)
-        server, since = self._server, self._server.printed
-        server.send(request)
-        try:
-            answer = next(server.lines(tools.limits.timeout, math.inf), b"")
-        except LimitReached:
-            self._stop()
-            raise
-        log = server.log_since(max(since, server.printed - _LOG_BYTES))
-        if not answer.isdigit():
-            self._stop()
-            return None, log
-        return int(answer), log
-
-    def _stop(self) -> None:
-        self._stack.close()
-        self._server = None

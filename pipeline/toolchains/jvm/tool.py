@@ -19,6 +19,7 @@ from ...records import Environment, EnvironmentSettings, Limits
 from ...site import Host, Site
 from .. import online, prefetch, programs
 from ..compiled import Tools
+from ..console import SHELL
 from ..new_names import new_declarations
 from ..protocol import Access, Aim, Change, Project, Runner
 from . import artifacts, jdk, modules, sources
@@ -71,8 +72,8 @@ class BuildTool(ABC):
     def skip_everything(self, change: Change) -> dict[str, bytes]: ...
 
     def server(self) -> str:
-        """A shell script that answers each line of descriptor 3 with an exit status on descriptor 4."""
-        return 'while read -r line <&3; do eval "$line" 3<&- 4>&-; echo $? >&4; done'
+        """The script of its `Console`."""
+        return SHELL
 
     def wrapper(self, tree: Tree, root: str) -> str | None:
         """The project's own script that downloads the tool, if it is to be tried."""
