@@ -91,7 +91,15 @@ def _download(environment: Environment, site: Site, trees: list[Tree], target: P
     for tree in trees:
         site.move(tree.id)
         tools = Tools(site, environment, _access(home)).prepared(Access())
-        argv = ["bazel", "--batch", *(f"--bazelrc={it}" for it in files), "build", "--nobuild", "--keep_going", *LOCAL_ONLY]
+        argv = [
+            "bazel",
+            "--batch",
+            *(f"--bazelrc={it}" for it in files),
+            "build",
+            "--nobuild",
+            "--keep_going",
+            *LOCAL_ONLY,
+        ]
         done = tools.download([*argv, "//..."], Access(), online.variables(_USER_VARIABLES), files)
         if done.code and _REFUSAL.search(done.log):
             advice = "Check the network, and the credentials in your .netrc and .bazelrc."
