@@ -1,6 +1,5 @@
 """Looks at a repository and this machine, running none of the repository's code: for `init` and `doctor`."""
 
-import posixpath
 import re
 import shutil
 from collections.abc import Iterator
@@ -9,12 +8,13 @@ from pathlib import Path
 
 from jinja2 import Template
 
-from ..pipeline import settings, toolchains
+from ..pipeline import settings
 from ..pipeline.errors import Problem
 from ..pipeline.git import Tree, run_git
 from ..pipeline.layout import Layout
 from ..pipeline.sandbox import find_sandbox
 from ..pipeline.sources.clone import Clone
+from ..pipeline.toolchains.monorepo import tested_projects
 from ..pipeline.toolchains.protocol import Toolchain
 from .home import Home
 from .mining import settings_for
@@ -33,12 +33,7 @@ class Check:
 
 
 def _tested_projects(tree: Tree, chosen: settings.Settings) -> list[tuple[Toolchain, str]]:
-    tests = Layout(chosen.paths, lambda: tree.entries).having("test", tree.entries)
-    code = tuple(suffix for toolchain in toolchains.TOOLCHAINS for suffix in toolchain.SUFFIXES)
-    one_of_each = {
-        (posixpath.dirname(path), posixpath.splitext(path)[1]): path for path in tests if path.endswith(code)
-    }
-    return list(toolchains.projects(tree, one_of_each.values()))
+    return tested_projects(tree, Layout(chosen.paths, lambda: tree.entries))
 
 
 def init(home: Home, folder: Path, out: Path | None) -> Path:

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import zip_longest
 
 from . import toolchains
 from .errors import StepError
 from .git import Tree
+from .layout import is_generated
 from .proof import prove
 from .records import Drop, Environment, Proof, Suite, Task, encodable
 from .settings import Settings
 from .site import Site
 from .split import layout_of, split
+from .toolchains import monorepo, prefetch, protobuf
 from .toolchains.protocol import Aim, Change, Project, Toolchain
 from .trial import base_tree, held_out_paths, merged_tree, place
 
@@ -56,7 +58,7 @@ def build(order: Order, settings: Settings, site: Site) -> Built | Drop:
         )
     place(site, merged.id)
     environments = tuple(
-        toolchain.resolve(Project(root, merged, order.merged_at, order.tag), settings.environment, site)
+        toolchain.resolve(Project(root, merged, order.merged_at, order.tag, base), settings.environment, site)
         for toolchain, root in projects
     )
     task = Task(
@@ -66,11 +68,17 @@ def build(order: Order, settings: Settings, site: Site) -> Built | Drop:
         environments=environments,
         paths=settings.paths,
         limits=settings.tests,
+        merged_at=order.merged_at,
+        tag=order.tag,
     )
     proof = prove_touched(task, site)
     if isinstance(proof, Drop):
         return proof
-    interface = [name for toolchain, _, change in changes(task, site) for name in toolchain.interface(change)]
+    interface = [
+        name
+        for toolchain, _, change in changes(task, site)
+        for name in (*toolchain.interface(change), *protobuf.interface(change))
+    ]
     return Built(task, proof, halves.source_files, halves.test_files, list(dict.fromkeys(interface)))
 
 
@@ -120,13 +128,32 @@ def prove_touched(task: Task, site: Site) -> Proof | Drop:
     return result
 
 
+def _dependent_suites(task: Task, site: Site) -> Iterator[Suite]:
+    """A project whose tests the pull request left alone gets its environment only here."""
+    base, merged = base_tree(site.repo, task), merged_tree(site.repo, task)
+    layout = layout_of(base, merged, task.paths)
+    paths = [change.path for change in site.repo.changes(base.id, merged.id)]
+    source = layout.having("source", paths)
+    code = [path for path in paths if path in source or is_generated(path)]
+    settings = task.environments[0].settings
+    reached = {} if settings.test else monorepo.reached(merged, layout, code)  # the user's command runs everything
+    known = {(toolchain, change.root): (environment, change) for toolchain, environment, change in changes(task, site)}
+    for toolchain, root in dict.fromkeys([*known, *reached]):
+        place(site, merged.id)
+        if (toolchain, root) in known:
+            environment, change = known[toolchain, root]
+            environment = prefetch.for_tree(environment, merged)
+        else:
+            project = Project(root, merged, task.merged_at or datetime.now(UTC), task.tag, base)
+            environment = toolchain.resolve(project, settings, site)
+            change = Change(root, base, merged, source, [])
+        targets = () if reached.get((toolchain, root)) else toolchain.dependents(change, environment, site)
+        if targets is not None:
+            yield Suite(environment=environment, targets=targets)
+
+
 def prove_in_full(task: Task, first: Proof, site: Site) -> Proof | Drop:
     """The proof that grading rests on: every test that depends on the changed files."""
-    place(site, merged_tree(site.repo, task).id)
-    suites = [
-        Suite(environment=environment, targets=targets)
-        for toolchain, environment, change in changes(task, site)
-        if (targets := toolchain.dependents(change, environment, site)) is not None
-    ]
+    suites = list(_dependent_suites(task, site))
     # `failures` names the fail-to-pass tests that the pull request touched.
     return prove(task, suites, site, lambda test: encodable(test) in first.failures, in_full=True).result

@@ -15,6 +15,7 @@ from .site import Host, Site, fresh_site
 from .snapshot import snapshot
 from .split import layout_of
 from .toolchains import programs
+from .toolchains.prefetch import for_tree
 from .toolchains.protocol import Access
 from .trial import base_tree, merged_tree, place
 
@@ -114,12 +115,12 @@ def _without_setup(change: FileChange, base: Tree) -> Entry:
 
 def make_ready(task: Task, site: Site, stack: ExitStack) -> tuple[Command, str]:
     """Turn the site's tree into a workspace. Gives what a command needs there, and the tree as set-up left it."""
-    merged_tree(site.repo, task)  # a toolchain may install the dependencies from it
+    merged = merged_tree(site.repo, task)  # a toolchain may install the dependencies from it
     place(site, task.base)
     command = Command([], site.tree, site.scratch, write=[site.tree], memory_mb=task.limits.memory_mb)
     for environment in task.environments:
         served = services.surrounded(site, environment.settings)
-        started = toolchains.named(environment.toolchain).start(environment, served, task.limits)
+        started = toolchains.named(environment.toolchain).start(for_tree(environment, merged), served, task.limits)
         command = _with(command, stack.enter_context(started).access | Access(read=served.host.sandbox.shown))
     ready, _ = snapshot(site.tree, base_tree(site.repo, task))
     workspace.make_repository(task, site.repo, ready, site.tree, write_files=False)

@@ -80,7 +80,7 @@ def tree_under_test(repo: Repo, task: Task, patch: str | bytes) -> str:
         # Of a Rust source file only the tests are held out: the rest may be the fix.
         if is_test_file(path, merged, layout) or (path in held_out and not (path.endswith(".rs") and path in merged)):
             entries[path] = change.new
-        elif guards := [toolchain for toolchain in used if toolchain.guards(path)]:
+        elif guards := toolchains.guarding(merged, path, used):
             content = given = _content(patched, path)
             if change.old.mode == SYMLINK != change.new.mode:  # the runner would read what the guard has not seen
                 content = None
