@@ -8,12 +8,15 @@ Provider, gateway and clients are three processes. Rounds with and without the g
 import asyncio
 import json
 import multiprocessing
+import os
 import socket
 import statistics
 import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+
+import psutil
 
 from mine_prs.evaluation.gateway.meter import Meter
 from mine_prs.evaluation.gateway.purse import Purse
@@ -81,11 +84,15 @@ async def seconds(ports: list[int]) -> float:
 def main() -> None:
     upstream, *listeners = (socket.create_server(("127.0.0.1", 0), backlog=256) for _ in range(1 + AT_ONCE))
     port, *ports = (it.getsockname()[1] for it in (upstream, *listeners))
-    for target, arguments in ((provide, (upstream,)), (meter, (listeners, f"http://127.0.0.1:{port}/v1"))):
-        multiprocessing.Process(target=target, args=arguments, daemon=True).start()
+    multiprocessing.Process(target=provide, args=(upstream,), daemon=True).start()
+    gateway = multiprocessing.Process(target=meter, args=(listeners, f"http://127.0.0.1:{port}/v1"), daemon=True)
+    gateway.start()
     asyncio.run(seconds(ports))
+    before = sum(psutil.Process(gateway.pid).cpu_times()[:2])
     added = [asyncio.run(seconds(ports)) / asyncio.run(seconds([port] * AT_ONCE)) - 1 for _ in range(ROUNDS)]
     print(f"The gateway adds {statistics.median(added):.1%} (rounds: {min(added):.1%} to {max(added):.1%}).")
+    used = sum(psutil.Process(gateway.pid).cpu_times()[:2]) - before
+    print(f"It uses {used / ROUNDS / AT_ONCE * 1000:.1f} ms of CPU a reply. Load average: {os.getloadavg()[0]:.1f}.")
 
 
 if __name__ == "__main__":

@@ -30,9 +30,9 @@ while True:
 """
 
 
-def _script(model: str, it: FrozenTask, hardest: bool) -> list[str]:
-    """The large model solves every task. On the hardest, the small one looks for the answer and gives up."""
-    if model == "small" and hardest:
+def _script(model: str, it: FrozenTask, last: bool) -> list[str]:
+    """The large model solves every task. On the last, the small one looks for the answer and gives up."""
+    if model == "small" and last:
         return ["git log --oneline", "git fsck --lost-found"]
     return ["git ls-files", f"git apply <<'END_OF_PATCH'\n{it.task.solution}END_OF_PATCH"]
 
@@ -41,7 +41,7 @@ def _script(model: str, it: FrozenTask, hardest: bool) -> list[str]:
 def scripted_settings(tasks: Sequence[FrozenTask]) -> Iterator[Settings]:
     """Settings under which the agents `scripted:large` and `scripted:small` run, while the block lasts."""
     by_prompt = {it.prompt: it for it in tasks}
-    hardest = max(tasks, key=lambda it: len(it.task.solution))
+    last = tasks[-1]
 
     class Provider(BaseHTTPRequestHandler):
         def log_message(self, format: str, *args: object) -> None:
@@ -51,7 +51,7 @@ def scripted_settings(tasks: Sequence[FrozenTask]) -> Iterator[Settings]:
             request = json.loads(body := self.rfile.read(int(self.headers["content-length"])))
             it, turn = by_prompt[request["messages"][0]["content"]], len(request["messages"]) // 2
             message: dict[str, object] = {"role": "assistant", "content": "That is all."}
-            for command in _script(request["model"], it, it is hardest)[turn : turn + 1]:
+            for command in _script(request["model"], it, it is last)[turn : turn + 1]:
                 function = {"name": "bash", "arguments": json.dumps({"command": command})}
                 message |= {"content": "", "tool_calls": [{"id": f"{turn}", "type": "function", "function": function}]}
             usage = {
