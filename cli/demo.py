@@ -31,8 +31,9 @@ def _run_scripted(home: "Home") -> None:
 
     say(SCRIPTED_NOTE)
     bundle = find_benchmark(home, _NAME, None)
-    with scripted.scripted_settings([*map(bundle.task, bundle.manifest.tasks)]) as settings:
-        plan = make_plan(home, bundle, SCRIPTED, settings, budget=10)
+    two = bundle.manifest.tasks[:2]
+    with scripted.scripted_settings([*map(bundle.task, two)]) as settings:
+        plan = make_plan(home, bundle, SCRIPTED, settings, budget=10, only=two)
         if not carry_out(home, plan, jobs=None).complete:
             raise Problem(f"The scripted agents could not run. See `{command_line('attempts')}`.")
     print_results(home, plan)
@@ -92,7 +93,7 @@ def demo(context: click.Context) -> None:
             say(f"Left out: grading and agents, which need a sandbox. {home.host.sandbox.lack}")
 
     if home.host.sandbox.isolates:
-        _step("4. Run two scripted agents, and report")
+        _step("4. Run two scripted agents on two of the tasks, and report")
         _run_scripted(home)
 
     say()
