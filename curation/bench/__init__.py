@@ -1,0 +1,1 @@
+"""The review bench: pages over `curation/review.py`, rendered on the server."""
