@@ -13,6 +13,7 @@ from .mine import mine
 _COMMANDS = {
     "candidates": ("list_", "show"),
     "decisions": ("approve", "reject", "undo", "edit", "restore"),
+    "review": ("review",),
     "vetting": ("draft", "audit"),
     "benchmarks": ("freeze", "verify", "export"),
     "grading": ("checkout", "grade"),

@@ -11,7 +11,9 @@ from .terminal import plain, say
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="0 picks a free one. [default: 8377, if free]")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
-@click.option("--invite", "guests", multiple=True, metavar="NAME", help="Print a link in this name too; may be repeated.")
+@click.option(
+    "--invite", "guests", multiple=True, metavar="NAME", help="Print a link in this name too; may be repeated."
+)
 @click.option("--expose", metavar="IP", help="Listen on this address, beyond loopback. Read docs/review.md first.")
 @click.option("--url", metavar="URL", help="Where browsers reach the bench, if through a proxy or by a name.")
 @click.option("--trust-patch", is_flag=True, help="Run pasted solutions even where there is no sandbox.")

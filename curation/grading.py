@@ -44,6 +44,14 @@ def locate(home: Home, name: str, bundle: Path | None = None, benchmark: str | N
             raise Problem(
                 f"{pull.id} is not in the benchmark `{benchmark}`. Leave out --benchmark to use it as it stands."
             )
+    return as_it_stands(home, name)
+
+
+def as_it_stands(home: Home, name: str) -> Located:
+    """The current revision, whatever a benchmark holds."""
+    with home.db.reading() as session:
+        pull, revision = review.current(session, name)
+        vault = home.vault(pull.repository, pull.merge)
         if not revision.proof:
             raise Problem(f"{pull.id} is not proven: {pull.detail}")
         it = freeze.as_frozen(session, pull, revision, revision.full_proof or revision.proof)

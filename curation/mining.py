@@ -1,13 +1,15 @@
 """The mining run: find the pull requests, filter them, build those that pass."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..db import bulk
-from ..db.tables import Repository, Status
+from ..db import bulk, queries
+from ..db.tables import Pull, Repository, Status
 from ..pipeline import folders, settings
+from ..pipeline.errors import Problem
 from ..pipeline.records import PullRequest, digest
 from ..pipeline.sources.clone import Clone
 from ..pipeline.sources.history import Window
@@ -80,6 +82,31 @@ def mine(home: Home, request: Request, watcher: Watcher) -> Funnel:
         if request.stop_after == "vet":
             vetting.vet_stage(home, reader, clone.tip, rows, chosen.vet, watcher, jobs=jobs)
         return _funnel(home, clone, found)
+
+
+def build_anyway(home: Home, name: str, watcher: Watcher) -> Pull:
+    """Build and vet a pull request that the filters dropped, from the clone in which it was found."""
+    from . import vetting
+    from .building import build_stage
+
+    with home.db.reading() as session:
+        pull = queries.find(session, name).pull
+        location, chosen = (
+            session.get_one(Repository, pull.repository).location,
+            kept_settings.of(session, pull.repository),
+        )
+    if not pull.facts.base:
+        raise Problem(f"{pull.id} can't be built: {pull.detail}")
+    clone = Clone.open(Path(location), pull.merge, bool(os.environ.get("MINE_PRS_OFFLINE")))
+    if clone.key != pull.repository:
+        raise Problem(f"{location} is now another repository than that of {pull.id}. Mine its clone again first.")
+    with reading(home, clone) as reader, _alone(home, clone, watcher):
+        with home.db.reading() as session:
+            pull = queries.find(session, name).pull
+        if not pull.revision:
+            pull.status = Status.SELECTED
+            build_stage(home, clone, reader, [pull], chosen, watcher, jobs=1, limit=None)
+    return vetting.vet_again(home, name).pull
 
 
 def _find(home: Home, clone: Clone, supply: Supply, request: Request, watcher: Watcher) -> list[PullRequest]:

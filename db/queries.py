@@ -75,3 +75,7 @@ def repository_name(session: Session, pull: Pull) -> str:
 def longest_id(session: Session, statuses: Sequence[Status] = ()) -> int:
     query = select(func.max(func.length(Pull.id)))
     return session.exec(query.where(col(Pull.status).in_(statuses)) if statuses else query).one() or 0
+
+
+def edited_and_unproven(session: Session) -> Sequence[Pull]:
+    return session.exec(select(Pull).where(Pull.status == Status.SELECTED, col(Pull.revision).is_not(None))).all()

@@ -19,7 +19,7 @@ def default_jobs() -> int:
     return min(cores, 8)
 
 
-def _guarded(step: Callable[[Item], Result], item: Item) -> Result | StepError:
+def guarded(step: Callable[[Item], Result], item: Item) -> Result | StepError:
     try:
         return step(item)
     except StepError as error:
@@ -46,7 +46,7 @@ def side_by_side(
         waiting = iter(items)
         while True:
             for _, item in zip(range(min(jobs, room() if room else jobs) - len(running)), waiting, strict=False):
-                running[pool.submit(_guarded, step, item)] = item
+                running[pool.submit(guarded, step, item)] = item
             if not running:
                 return
             for done in wait(running, return_when=FIRST_COMPLETED).done:

@@ -96,7 +96,7 @@ def _after_edit(visit: Visit, it: Candidate, seen: int, saved_draft: str = "") -
     pull = it.pull
     if not pull.revision or pull.revision == seen:
         return visit.go("c", pull.id, notice=Notice("Nothing changed.", saved_draft=saved_draft))
-    visit.seat.deeds.append(Deed("edit", pull.id, pull.revision))
+    visit.seat.deeds.append(Deed("edit", pull.id, pull.revision, seen))
     _prove(visit.bench, pull, visit.seat.name)
     return visit.go("c", pull.id, notice=Notice(f"Saved as revision {pull.revision}.", True, saved_draft))
 
@@ -163,7 +163,14 @@ def undo(visit: Visit) -> Response:
         elif deed.kind == "decision":
             review.undo(home, deed.pull_id, seat.name, deed.revision)
         else:
-            it = review.restore(home, deed.pull_id, deed.revision - 1, seat.name, deed.revision)
+            it = review.restore(home, deed.pull_id, deed.before, seat.name, deed.revision)
+            # Undoing made a revision, which an undo of the edit before must not find stale.
+            seat.deeds = [
+                replace(old, revision=it.pull.revision or 0)
+                if (old.kind, old.pull_id, old.revision) == ("edit", deed.pull_id, deed.before)
+                else old
+                for old in seat.deeds
+            ]
             _prove(visit.bench, it.pull, seat.name)
     except Problem as problem:
         return candidate.show(replace(visit, path={"id": deed.pull_id}), problem)

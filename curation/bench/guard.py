@@ -46,7 +46,10 @@ class Guard:
         seat = next((it for it in self.seats if secrets.compare_digest(given, it.secret.encode())), None)
         refusal = self._refusal(scope["method"], Headers(scope=scope))
         if refusal or not seat:
-            status, words = refusal or (403, "Open the address that `mine-prs review` printed. It is new at each start.")
+            status, words = refusal or (
+                403,
+                "Open the address that `mine-prs review` printed. It is new at each start.",
+            )
             await PlainTextResponse(words, status)(scope, receive, send_guarded)
         else:
             await self.app({**scope, "root_path": f"/{seat.secret}", "seat": seat}, receive, send_guarded)

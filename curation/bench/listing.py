@@ -29,7 +29,7 @@ TABS = {
     "all": "All",
 }
 
-_ORDER = (col(Pull.score), col(Pull.merged_at), col(Pull.id))
+_ORDER: tuple[Any, ...] = (col(Pull.score), col(Pull.merged_at), col(Pull.id))
 _MENDING = and_(col(Pull.status).in_((Status.SELECTED, Status.DROPPED, Status.ERROR)), col(Pull.revision).is_not(None))
 # The index holds the flags. In the table they lie behind the patches.
 _FLAGS = (
@@ -106,13 +106,17 @@ class Listing:
     def _conditions(self) -> list[Any]:
         view = self._view
         found: list[Any] = [self._in_tab(view.status)]
-        found += [getattr(Pull, name) == value for name in (*TRAITS, "reason", "repository") if (value := getattr(view, name))]
+        found += [
+            getattr(Pull, name) == value for name in (*TRAITS, "reason", "repository") if (value := getattr(view, name))
+        ]
         if view.flag in ("any", "none"):
             found.append(text(f"{'NOT ' * (view.flag == 'none')}EXISTS (SELECT 1 FROM {_FLAGS})"))
         elif view.flag:
             kind = f"EXISTS (SELECT 1 FROM {_FLAGS} WHERE json_extract(value, '$.kind') = :flag)"
             found.append(text(kind).bindparams(flag=view.flag))
-        places = [func.json_extract(Pull.facts, f"$.{part}", type_=String) for part in ("title", "author", "body")]
+        places: list[Any] = [
+            func.json_extract(Pull.facts, f"$.{part}", type_=String) for part in ("title", "author", "body")
+        ]
         places += [col(Pull.id), cast(Pull.source_files, String), cast(Pull.test_files, String)]
         for word in view.q.split()[:20]:
             found.append(or_(*(place.contains(word.removeprefix("#"), autoescape=True) for place in places)))
@@ -126,7 +130,9 @@ class Listing:
         ).all()
         current = and_(Revision.pull_id == Pull.id, Revision.number == Pull.revision)
         query = select(Pull, Revision.flags).outerjoin(Revision, current).where(col(Pull.id).in_(ids))
-        found = {pull.id: Row(pull, pull.flags if flags is None else flags) for pull, flags in self._session.exec(query)}
+        found = {
+            pull.id: Row(pull, pull.flags if flags is None else flags) for pull, flags in self._session.exec(query)
+        }
         return [found[pull_id] for pull_id in ids]
 
     def beside(self, pull: Pull, forward: bool = True) -> str | None:

@@ -13,7 +13,7 @@ from .listing import PAGE, TABS, Listing
 from .seats import Notice
 from .visit import Visit
 
-_FLAGS = ("welded", "weak", "leak", "underspecified", "saturated", "unsolved", "regressed", "ai-assisted")
+_FLAGS = ("welded", "weak", "leak", "underspecified", "saturated", "unsolved", "unvetted", "regressed", "ai-assisted")
 
 
 def _mix(session: Session, repository: str) -> dict[str, list[Share]]:

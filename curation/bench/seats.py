@@ -16,6 +16,8 @@ class Deed:
     kind: Literal["decision", "skip", "edit"]
     pull_id: str
     revision: int
+    before: int = 0
+    """For an edit, the revision that it replaced."""
 
 
 @dataclass(frozen=True)

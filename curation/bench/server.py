@@ -43,7 +43,9 @@ def _listen(place: Place) -> socket.socket:
         return socket.create_server((place.address, place.port or 0), family=family)
     except OSError as error:
         advice = "Name another with --port; 0 picks a free one."
-        raise Problem(f"Port {place.port or 0} of {place.address} can't be opened: {error.strerror}. {advice}") from error
+        raise Problem(
+            f"Port {place.port or 0} of {place.address} can't be opened: {error.strerror}. {advice}"
+        ) from error
 
 
 def _check(place: Place) -> None:

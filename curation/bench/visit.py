@@ -29,7 +29,12 @@ def _gist(message: str) -> str:
 def templates() -> Environment:
     loader = FileSystemLoader(Path(__file__).with_name("templates"))
     environment = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, auto_reload=False
+        loader=loader,
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
     )
     environment.filters |= {
         "number": "{:,}".format,
@@ -68,7 +73,9 @@ class Visit:
 
     def url(self, *parts: object, **changes: object) -> str:
         """An address of this reviewer's, with the queue's filters. An empty change takes one out."""
-        query = urlencode({name: value for name, value in (self.view.query | changes).items() if value}, errors="replace")
+        query = urlencode(
+            {name: value for name, value in (self.view.query | changes).items() if value}, errors="replace"
+        )
         path = "/".join(quote(str(part), safe="") for part in (self.seat.secret, *(parts or ("",))))
         return f"/{path}?{query}" if query else f"/{path}"
 
@@ -83,7 +90,9 @@ class Visit:
     def fragment(self, template: str, **context: object) -> str:
         root = f"/{self.seat.secret}"
         page = templates().get_template(f"{template}.html")
-        return encodable(page.render(context, url=self.url, root=root, view=self.view, me=self.seat.name, tray=self.tray))
+        return encodable(
+            page.render(context, url=self.url, root=root, view=self.view, me=self.seat.name, tray=self.tray)
+        )
 
     def page(self, template: str, status: int = 200, **context: object) -> Response:
         notice, self.seat.notice = self.seat.notice, None

@@ -40,14 +40,16 @@ def try_solution(home: Home, job: Job, trusted: bool) -> Ending:
 
 def build(home: Home, job: Job) -> Ending:
     job.begin("Building", 0)
-    (pull,) = mining.build_anyway(home, [job.subject], job)
+    pull = mining.build_anyway(home, job.subject, job)
     if pull.revision:
         return Ending(True, "It is proven, and in the queue.")
     return Ending(False, f"It is still no candidate ({pull.reason or pull.status}): {pull.detail}")
 
 
-def make_benchmark(home: Home, job: Job, jobs: int) -> Ending:
-    frozen = freeze.freeze(home, job.subject, job.reviewer, job, jobs=jobs)
+def make_benchmark(home: Home, job: Job, jobs: int, repository: str | None, keep_saturated: bool) -> Ending:
+    frozen = freeze.freeze(
+        home, job.subject, job.reviewer, job, jobs=jobs, repository=repository, keep_saturated=keep_saturated
+    )
     refused = "".join(f"\nRefused {pull_id} ({drop.reason}): {drop.detail}" for pull_id, drop in frozen.refused)
     tasks = len(frozen.tasks)
     return Ending(True, f"Froze {job.subject}: {tasks:,} task{'s' * (tasks != 1)}.{refused}")
