@@ -14,6 +14,7 @@ from .workspaces import CODE, TEST_FILE, nearest, packages_of
 
 _NAMED_AS_TEST = re.compile(r"[._-](test|spec)\.\w+$")
 _HAS_TESTS = re.compile(rb"(?m)^\s*(await )?(describe|suite|it|test)\b[.(]")
+_EXPORTS = re.compile(rb"(?m)^(export |module\.exports|exports\.)")
 _SNAPSHOT = re.compile(r"(?ms)^exports\[`(.*?) \d+`\] = (.*?)`;$")
 
 
@@ -61,7 +62,12 @@ class Edits:
             elif not guards(path):
                 self._users.update(users := naming(change, path))
                 self.unnamed += [] if users else [path]
-        self.files = sorted({*self._written, *self._snapshots, *self._users})
+        self._lenders: dict[str, list[str]] = {}
+        """For a test file, the changed files whose tests it imports and runs as its own."""
+        for path in sorted(self._written):
+            for user in naming(change, path) if _EXPORTS.search(files[path]) else ():
+                self._lenders.setdefault(user, []).append(path)
+        self.files = sorted({*self._written, *self._snapshots, *self._users, *self._lenders})
         self._reached = cache(
             lambda path: syntax.reached(path, change.base.read(path), change.merged.read(path)) or None
         )
@@ -73,11 +79,19 @@ class Edits:
         bare = _plain(re.sub(r" \[[^\]]*\]$", "", name))
         if any(it.startswith(bare) for it in self._snapshots.get(path, ())):
             return True
+        lent = [
+            hit
+            for it in self._lenders.get(path, ())
+            for pattern, hit in self._reached(it) or ()
+            if pattern.search(name)
+        ]
+        if any(lent):
+            return True
         if path not in self._written:
             return False
         # A test that no pattern fits was made by a helper, and only its file tells.
         matches = [hit for pattern, hit in self._reached(path) or () if pattern.fullmatch(name)]
-        return any(matches) or not matches
+        return any(matches) or not (matches or lent)
 
 
 def aims(change: Change) -> Iterator[Aim]:

@@ -32,7 +32,7 @@ def parse_manifest(content: bytes) -> dict[str, Any]:
 def parents(path: str) -> Iterator[str]:
     """The folders that hold it, nearest first."""
     while path:
-        yield (path := posixpath.dirname(path))
+        yield (path := path.rpartition("/")[0])
 
 
 def nearest(path: str, folders: Collection[str]) -> str | None:
