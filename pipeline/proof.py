@@ -100,7 +100,7 @@ def prove(
         repeated = {test for test in passing if in_full or is_touched(test)}
         flaky = repeated - steady(run, repeated, passes, in_full)
         # A file that only a subprocess opens shows no reader: then any test may be its reader.
-        blind = unread and last_aim and not touched
+        blind = unread and last_aim and not touched and bool(after.outcomes)
         if not touched & passing - flaky and not blind:
             failing = touched & after.having("failed") - after.exhausted
             flaky |= failing - steady(run, failing, fails)
