@@ -59,7 +59,7 @@ def tools(it, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def sealed(it, tools):
-    access = Access(read=(tools,), mounts={Path("/mounted"): tools / "later"})
+    access = Access(read=(tools,), mounts={Path("/opt/tool/packages"): tools / "later"})
     with seal(it.task, it.repo, it.host, tools=access, private=[tools / "clone"]) as opened:
         yield opened
 
@@ -81,7 +81,7 @@ def test_no_object_or_name_of_the_pull_request_is_in_the_workspace(shell):
 
 
 def test_later_copies_are_masked_and_other_files_are_not(shell, tools):
-    assert shell(f"grep -rsl -e 'a + b' -e 'the answer' {tools} /mounted . /tmp $HOME").log == ""
+    assert shell(f"grep -rsl -e 'a + b' -e 'the answer' {tools} /opt/tool/packages . /tmp $HOME").log == ""
     assert shell(f"cat {tools}/earlier/pkg/core.py {tools}/other/core.py").code == 0
     assert shell(f"git -C {tools}/clone log").code
 
