@@ -107,7 +107,7 @@ def _parse(patch: str) -> list[File]:
 
 @cache
 def _style(token: _TokenType) -> str:
-    return next((name for family, name in _STYLES if token in family), "")
+    return next((name for family, name in _STYLES if token[: len(family)] == family), "")
 
 
 @lru_cache(maxsize=256)
