@@ -57,7 +57,7 @@ def _commands(scripts: Mapping[str, str], name: str, seen: set[str]) -> Iterator
 
 
 def _kept(words: list[str], names: Collection[str]) -> Iterator[str]:
-    for word, following in zip(words, [*words[1:], ""], strict=True):
+    for word, following in zip(words, [*words[1:], ""], strict=False):
         if word in names:
             yield from (word, following)
         elif word.partition("=")[0] in names:
