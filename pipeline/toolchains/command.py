@@ -95,7 +95,7 @@ class CommandRunner:
         read_junit(report, files, lambda _, owner, name: f"{owner}::{name}" if owner else name)
         if report.unloadable or not report.outcomes:
             why = next(iter(report.unloadable.values()), "`environment.test` reported no test in $MINE_PRS_REPORTS.")
-            report.unloadable["."] = f"{why}\n{report.log[-2000:]}"
+            report.unloadable = {".": f"{why}\n{report.log[-2000:]}"}
             report.doubt = why
         return report
 

@@ -1,7 +1,8 @@
 """The command lines of the runners. None writes a snapshot, measures coverage or stops at a failure."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from .units import Unit
@@ -21,6 +22,14 @@ VARIABLES = {
 }
 _VITEST = ("--run", "--passWithNoTests", "--coverage.enabled=false", f"--reporter={REPORTERS / 'vitest.mjs'}")
 _JEST = ("--ci", "--watchAll=false", "--watchman=false", "--coverage=false", "--passWithNoTests")
+
+
+def choosing(tests: Collection[str]) -> list[str]:
+    """An option that skips most other tests of these tests' files; none if it would be long."""
+    titles = {re.sub(r" \[[^\]]*\]$", "", test).rpartition(" > ")[2] for test in tests}
+    pattern = "|".join(re.sub(r"[^A-Za-z0-9 ]+", ".+", title, flags=re.ASCII) for title in sorted(titles))
+    plain = all(title.isprintable() and len(re.findall(r"[^A-Za-z0-9 ]+", title)) < 8 for title in titles)
+    return [f"--testNamePattern=({pattern})"] if plain and 0 < len(pattern) < 4000 else []
 
 
 def testing(unit: Unit, program: Sequence[str], files: Sequence[str]) -> list[str]:

@@ -87,6 +87,7 @@ class NodeRunner:
         self._tree = site.tree if site.host.sandbox.isolates else site.tree.resolve()
         self._built: set[str] = set()
         self._deadline = 0.0
+        self._choice: list[str] = []
 
     def run(
         self, targets: Sequence[str], *, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0
@@ -94,6 +95,7 @@ class NodeRunner:
         self._deadline = time.monotonic() + self._limits.timeout
         restore(self._plan.setup, self._site.repo, self._site.tree)
         targets = list(targets or map(whole, self._plan.units)) if only is None else sorted(set(map(file_of, only)))
+        self._choice = [] if any(it.endswith(WHOLE_FILE) for it in only or ()) else commands.choosing(only or ())
         while True:
             report = Report()
             for folder in self._plan.units:
@@ -149,8 +151,9 @@ class NodeRunner:
 
     def _test(self, folder: str, files: Sequence[str], report: Report) -> _Launch:
         paths = [str(self._tree / file) for file in files]
-        argv = commands.testing(self._plan.units[folder], self._program(folder), paths)
-        argv = ["env", f"MINE_PRS_FILE={paths[0]}", *argv] if self._plan.units[folder].family == "node" else argv
+        unit = self._plan.units[folder]
+        argv = commands.testing(unit, self._program(folder), paths)
+        argv = ["env", f"MINE_PRS_FILE={paths[0]}", *argv] if unit.family == "node" else [*argv, *self._choice]
         launch = self._launch(folder, argv, report, self._limits.test_timeout)
         if launch.limit and time.monotonic() >= self._deadline:
             cause = f"The tests did not finish in {self._limits.timeout:g} s. Raise `tests.timeout`."
