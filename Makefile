@@ -1,3 +1,6 @@
+# Tests start the command hundreds of times, and each start would otherwise compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 PYTHON ?= python3
 BIN := .venv/bin
 
