@@ -162,7 +162,7 @@ class Suite(Record):
 
 
 class Task(Record):
-    """What a trial needs. `base` is a tree's hash; the patches apply to it in either order."""
+    """What a trial needs. `base` is a tree's hash; the solution applies to it, and then the tests."""
 
     base: ObjectId
     solution: str
