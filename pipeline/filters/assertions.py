@@ -68,7 +68,8 @@ def lack(files: Mapping[str, list[Hunk]], strict: bool) -> str | None:
         before = {line.strip() for line in hunk.removed}
         added = [line for line in map(str.strip, hunk.added) if line not in before]
         skips = skips or any(map(_SKIP.match, added))
-        new_test = any(map(_DEFINITION.match, added))
+        heads = {_head(line) for line in before}
+        new_test = any(_DEFINITION.match(line) and _head(line) not in heads for line in added)
         for line in added:
             if _IDLE.match(line) or _SKIP.match(line):
                 continue
@@ -89,6 +90,11 @@ def lack(files: Mapping[str, list[Hunk]], strict: bool) -> str | None:
     if hunks and not any(line.strip() for hunk in hunks for line in hunk.added):
         return "It only removes lines from tests."
     return "It changes no assertion or expected output: only names, imports, comments or layout."
+
+
+def _head(line: str) -> str:
+    """What names a definition, which may have its body on the same line."""
+    return re.split(r"[,)]", line, maxsplit=1)[0]
 
 
 def _lifts_a_skip(hunk: Hunk) -> bool:
