@@ -11,7 +11,22 @@ import httpx
 from commands import pad
 from measure import MINE_PRS, measure
 
-PAGES = {"queue": "", "filtered queue": "?flag=welded", "candidate": "c/tally-6", "search": "?q=nowhere"}
+PAGES = {
+    "queue": "",
+    "filtered queue": "?flag=welded",
+    "candidate": "c/tally-6",
+    "candidate with a 5,000-line diff": "c/tally-1",
+    "search": "?q=nowhere",
+}
+
+
+def lengthen(home: Path) -> None:
+    patch = "diff --git a/big.py b/big.py\nnew file mode 100644\n--- /dev/null\n+++ b/big.py\n@@ -0,0 +1,5000 @@\n"
+    patch += "".join(f"+value_{n} = compute({n}, 'text')  # why\n" for n in range(5000))
+    with closing(sqlite3.connect(home / "mine-prs.sqlite")) as database, database:
+        database.execute(
+            "UPDATE revision SET task = json_set(task, '$.solution', ?) WHERE pull_id = 'tally-1'", (patch,)
+        )
 
 
 def grow(home: Path, candidates: int) -> None:
@@ -46,6 +61,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         measure(*MINE_PRS, "demo", "--home", folder)
         home = Path(folder)
+        lengthen(home)
         times = []
         for candidates in (100, 10_000):
             grow(home, candidates)
