@@ -35,7 +35,7 @@ def grow(home: Path, candidates: int) -> None:
     with closing(sqlite3.connect(home / "mine-prs.sqlite")) as database, database:
         chosen = "pull.id LIKE 'pad-%0' AND pull.revision IS NULL"
         columns = [row[1] for row in database.execute("PRAGMA table_info(revision)")]
-        copy = ", ".join("pull.id" if name == "pull_id" else f"one.{name}" for name in columns)
+        copy = ", ".join("pull.id" if name == "pull_id" else f"one.[{name}]" for name in columns)
         database.execute(
             f"INSERT INTO revision SELECT {copy} FROM pull, revision AS one WHERE one.pull_id = 'tally-6' AND {chosen}"
         )

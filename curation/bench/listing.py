@@ -153,7 +153,12 @@ class Listing:
         for (_, status), pulls in tally.counts(self._session, "reason", repository).items():
             counts.update({status: pulls, "all": pulls})
         within = [Pull.repository == repository] if repository else []
-        counts["mending"] = self._session.exec(select(func.count()).where(_MENDING, *within)).one()
+        # Left to itself, SQLite may take another index, and read every dropped pull request.
+        mending = text(
+            "SELECT count(*) FROM pull INDEXED BY pull_built WHERE revision IS NOT NULL "
+            "AND status IN ('selected', 'dropped', 'error') AND :repository IN ('', repository)"
+        )
+        counts["mending"] = self._session.connection().execute(mending, {"repository": repository}).scalar_one()
         aside = self._session.exec(select(Pull.status).where(self._aside, *within)).all()
         counts["aside"] = aside.count(Status.PENDING)
         counts["pending"] -= counts["aside"]

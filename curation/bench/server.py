@@ -91,6 +91,8 @@ def serve(
     public = place.url and _public_origin(place.url)
     review.recount(home)
     with _listen(place) as listener, working(at_once) as jobs, ExitStack() as stack:
+        # Connections inherit it. Without it, each page waits 40 ms for an acknowledgement.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         host = f"[{place.address}]" if ":" in place.address else place.address
         origin = public or f"http://{host}:{listener.getsockname()[1]}"
         bench = Bench(home, [Seat(name) for name in names], jobs, at_once, trusted)
