@@ -32,7 +32,7 @@ def steps(cli, repo):
     yield ("edit", "1"), None
     yield ("approve", "1", "2"), None
     yield ("freeze", "v1"), "exists"
-    yield ("export", "v1", "--out", cli.cwd / "out"), "not empty"
+    yield ("export", "v1", "--out", cli.cwd / "out"), "not an empty folder"
 
 
 def outcome(cli):
