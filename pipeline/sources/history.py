@@ -148,7 +148,8 @@ class History:
         title, body = (commit.mark.title, commit.mark.body) if commit.mark else (commit.subject, commit.body)
         title = title or (work[0] if work else commit).subject
         if rebased or (work and not body):
-            body = "\n\n".join(f"{it.subject}\n\n{it.body}".removeprefix(title).strip() for it in work[:20]).strip()
+            messages = (it.body if it.subject == title else f"{it.subject}\n\n{it.body}" for it in work[:20])
+            body = "\n\n".join(message.strip() for message in messages).strip()
         first = rebased[0] if rebased else commit
         return PullRequest(
             number=commit.number,
