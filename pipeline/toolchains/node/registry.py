@@ -2,12 +2,14 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from ... import folders
+from ... import folders, process
 from ...errors import StepError
 from ...process import Finished
 from ...sandbox import Command
@@ -57,11 +59,20 @@ def _referred_to(own: str, project: str) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ and name not in ("HOME", "PATH")}
 
 
-def _for_yarn(settings: str, env: Mapping[str, str]) -> dict[str, str]:
+@cache
+def _npms_default(path: tuple[Path, ...]) -> str:
+    with tempfile.TemporaryDirectory() as empty:
+        env = {"PATH": os.pathsep.join([*map(str, path), os.defpath]), "HOME": empty, **_QUIET}
+        return (
+            process.run(["npm", "config", "get", "registry"], env=env, cwd=Path(empty)).out.decode().strip().rstrip("/")
+        )
+
+
+def _for_yarn(settings: str, env: Mapping[str, str], path: tuple[Path, ...]) -> dict[str, str]:
     """Yarn has a registry of its own by default, and from version 2 on it reads none of npm's settings."""
     named = [value for name, value in env.items() if name.lower() == "npm_config_registry"]
     named += re.findall(r"(?m)^registry\s*=\s*(http\S+)", settings)
-    address = named[0] if named else "https://registry.npmjs.org"
+    address = named[0] if named else _npms_default(path)
     return {} if "npmRegistryServer" in settings else {"YARN_NPM_REGISTRY_SERVER": address}
 
 
@@ -100,7 +111,7 @@ def run(host: Host, runtime: Runtime, command: Command, timeout: float, given: M
         )
         certificates = list(map(Path, _CERTIFICATE.findall(settings)))
         files = [file for file in (*own, *project, *certificates) if file.is_file()]
-        variables = {**_for_yarn(settings, passed), **passed, **referred}
+        variables = {**_for_yarn(settings, passed, access.path), **passed, **referred}
         return online.run(host, command, timeout, variables, files, secrets=referred.values())
 
 
