@@ -61,3 +61,13 @@ def test_an_editor_that_fails_or_changes_nothing_leaves_the_candidate_as_it_was(
     assert "Nothing was saved" in mined("edit", "1", env={"EDITOR": "false"}, code=1).stderr
     assert "Nothing changed" in mined("edit", "1", env={"EDITOR": "true"}).stderr
     assert mined.json("show", "1")[0]["revision"] == 1
+
+
+def test_where_two_approvals_are_needed_one_reviewer_cannot_give_both(mined, repo):
+    (repo.path / "mine-prs.toml").write_text("[review]\napprovals = 2\n")
+
+    def status_after(reviewer):
+        mined("approve", "1", "--as", reviewer)
+        return mined.json("show", "1")[0]["status"]
+
+    assert [status_after(name) for name in ("First", "First", "Second")] == ["pending", "pending", "approved"]
