@@ -18,6 +18,7 @@ from ...records import EnvironmentSettings
 from ...sandbox import Command
 from ...site import Site
 from ..online import hide
+from ..setup import passed_variables
 from .interpreters import Interpreter
 from .manifests import backend_of, dig, strings
 
@@ -35,10 +36,6 @@ class Unbuildable(StepError):
     def __init__(self, log: str) -> None:
         advice = "Install what its build needs, or set `environment.install` or `environment.variables`."
         super().__init__(f"The project itself can't be installed from its working tree. {advice}", log)
-
-
-def passed_variables(settings: EnvironmentSettings) -> dict[str, str]:
-    return {name: os.environ[name] for name in settings.pass_variables if name in os.environ}
 
 
 def version_variables(tag: str) -> dict[str, str]:

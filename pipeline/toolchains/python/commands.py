@@ -15,8 +15,9 @@ from ...git import Tree
 from ...records import digest
 from ...sandbox import Command
 from ..online import without_credentials
+from ..setup import passed_variables
 from . import registry, shared
-from .backend import Backend, link_packages, passed_variables, version_variables
+from .backend import Backend, link_packages, version_variables
 from .declared import name_of
 from .locks import Lock
 from .resolver import Request, Resolver, recall, remember

@@ -12,12 +12,11 @@ from pathlib import Path
 from ...errors import StepError
 from ...git import Tree
 from ...records import Environment, EnvironmentSettings, Limits, digest
-from ...sandbox import Command
 from ...site import Host, Site
-from ..online import hide
-from ..protocol import Project
+from ..protocol import Access, Project
+from ..setup import prepare
 from . import editable, interpreters, shared
-from .backend import Backend, Unbuildable, passed_variables
+from .backend import Backend, Unbuildable
 from .builds import Builds
 from .commands import run_install
 from .declared import name_of, static_metadata
@@ -196,24 +195,9 @@ def activate(environment: Environment, site: Site, limits: Limits) -> Activated:
         packages,
         lambda: install(details.get("build_packages", "").splitlines()),
     )
-    passed = passed_variables(settings)
-    env = {"VIRTUAL_ENV": str(venv), **settings.variables, **passed}
-    activated = Activated(venv / "bin/python", env, (venv / "bin",), (*interpreter.read, packages, venv), ())
-    for line in settings.setup:
-        command = Command(
-            ["/bin/sh", "-ec", line],
-            cwd=site.tree / environment.root,
-            scratch=site.scratch,
-            env=env,
-            path=activated.path,
-            read=activated.read,
-            write=[site.tree],
-            memory_mb=limits.memory_mb,
-        )
-        if (finished := site.host.sandbox.run(command, settings.timeout)).code:
-            cause = "A command in `environment.setup` failed. Correct it, then run again."
-            raise StepError(cause, hide(finished.log, passed.values()))
-    return activated
+    access = Access({"VIRTUAL_ENV": str(venv)}, (venv / "bin",), (*interpreter.read, packages, venv))
+    access = prepare(environment, site, limits, access)
+    return Activated(venv / "bin/python", dict(access.env), access.path, access.read, access.write)
 
 
 def lacks(tree: Tree, root: str, host: Host) -> str | None:
