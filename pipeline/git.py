@@ -1,13 +1,18 @@
 """The one place that runs git on repositories of our own, where no setting or hook of the user's applies."""
 
+import hashlib
 import os
+import shutil
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import IO, NamedTuple, Self
+
+from cachetools import LRUCache, cached
 
 from . import process
 from .errors import Problem, StepError
@@ -25,6 +30,10 @@ _IDENTITY = {
     for part, value in (("NAME", "mine-prs"), ("EMAIL", "mine-prs@localhost"), ("DATE", "2000-01-01T00:00:00Z"))
 }
 _SETTINGS = ("gc.auto=0", "maintenance.auto=false", "core.quotePath=true", "core.precomposeUnicode=false")
+
+# A step asks the same of git again and again, and an id fixes its object, so no answer goes stale.
+_blobs: LRUCache[str, bytes] = LRUCache(32 << 20, lambda content: len(content) + 200)
+_remembering = threading.Lock()
 
 
 class GitError(StepError):
@@ -51,6 +60,11 @@ class FileChange:
         return self.new.mode == ABSENT
 
 
+@cache
+def _program(path: str) -> str:
+    return shutil.which("git", path=path) or "git"
+
+
 def run_git(
     *args: str | Path,
     env: Mapping[str, str] | None = None,
@@ -70,7 +84,7 @@ def run_git(
         **(env or {}),
     }
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-    finished = process.run(["git", *settings, *args], env=clean, cwd=cwd, stdin=stdin, stdout=stdout)
+    finished = process.run([_program(clean["PATH"]), *settings, *args], env=clean, cwd=cwd, stdin=stdin, stdout=stdout)
     if finished.code not in allow:
         raise GitError(f"`git {args[0]}` failed.", finished.err.decode(errors="replace"))
     return finished.out
@@ -154,9 +168,11 @@ class Repo:
     def store(self, content: bytes) -> str:
         return self.text("hash-object", "-w", "--stdin", stdin=content)
 
-    def changes(self, old: str, new: str) -> list[FileChange]:
-        parts = self.run("diff-tree", "-r", "-z", "--no-renames", old, new).split(b"\0")
-        return [_raw_change(*pair) for pair in zip(parts[0:-1:2], parts[1::2], strict=True)]
+    @cached(LRUCache(20_000, lambda changes: len(changes) + 10), lambda _, old, new: (old, new), _remembering)
+    def changes(self, old: str, new: str) -> Sequence[FileChange]:
+        """Between two trees or commits, named by their ids."""
+        parts = self.run("diff-tree", "-r", "-z", "--no-renames", old, new).split(b"\0") if old != new else []
+        return tuple(_raw_change(*pair) for pair in zip(parts[0:-1:2], parts[1::2], strict=True))
 
     def changes_of(self, pairs: Iterable[tuple[str, str]]) -> Iterator[list[FileChange]]:
         """The changes between each (base, merge) pair of commits, in order, from one process."""
@@ -196,11 +212,19 @@ class Repo:
 
     def apply(self, tree: str, *patches: str | bytes) -> str:
         """The tree that results. git itself refuses paths that leave the tree or enter `.git`."""
-        if not (given := [patch for patch in patches if patch.strip()]):
+        if not (given := [patch.encode() if isinstance(patch, str) else patch for patch in patches if patch.strip()]):
             return tree
+        return self._apply(tree, given)
+
+    def _application(self, tree: str, patches: Sequence[bytes]) -> tuple[object, ...]:
+        """Applying writes objects, so its result holds only for this very folder, and not for one made in its place."""
+        made = (self.path / "HEAD").stat().st_mtime_ns
+        return self.path, made, tree, *(hashlib.sha256(patch).digest() for patch in patches)
+
+    @cached(LRUCache(256), _application, _remembering)
+    def _apply(self, tree: str, patches: Sequence[bytes]) -> str:
         with self._index(tree) as env:
-            for patch in given:
-                data = patch.encode() if isinstance(patch, str) else patch
+            for data in patches:
                 try:
                     self.run("apply", "--cached", "--whitespace=nowarn", "-", env=env, stdin=data)
                 except GitError as error:
@@ -261,13 +285,17 @@ class Repo:
 
 @dataclass(frozen=True)
 class Tree:
-    """The files of one tree, read without a checkout."""
+    """The files of one tree, read without a checkout. `id` is an object's id, never a name that may move."""
 
     repo: Repo
     id: str
 
     @cached_property
-    def entries(self) -> dict[str, Entry]:
+    def entries(self) -> Mapping[str, Entry]:
+        return self._list()
+
+    @cached(LRUCache(16), lambda tree: tree.id, _remembering)
+    def _list(self) -> dict[str, Entry]:
         entries = {}
         for line in self.repo.run("ls-tree", "-r", "-z", self.id).split(b"\0")[:-1]:
             head, _, path = line.partition(b"\t")
@@ -280,8 +308,14 @@ class Tree:
 
     def read_all(self, paths: Iterable[str]) -> dict[str, bytes]:
         """The content of those paths that are files."""
-        files = [path for path in paths if path in self and self.entries[path].mode != SUBMODULE]
-        return dict(zip(files, self.repo.blobs(self.entries[path].blob for path in files), strict=True))
+        ids = {path: it.blob for path in paths if (it := self.entries.get(path)) and it.mode != SUBMODULE}
+        with _remembering:
+            known = {blob: _blobs[blob] for blob in ids.values() if blob in _blobs}
+        missing = [blob for blob in dict.fromkeys(ids.values()) if blob not in known]
+        known |= zip(missing, self.repo.blobs(missing), strict=True)
+        with _remembering:
+            _blobs.update((blob, known[blob]) for blob in missing[:500] if len(known[blob]) < 1 << 20)
+        return {path: known[blob] for path, blob in ids.items()}
 
     def read(self, path: str) -> bytes:
         """A file's content; empty if there is none."""

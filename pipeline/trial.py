@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache, partial, reduce
+from functools import partial, reduce
 from operator import or_
 
 from . import services, toolchains
@@ -49,7 +49,6 @@ class Trial:
         return whole
 
 
-@lru_cache(maxsize=16)
 def _applied(repo: Repo, base: str, *patches: str) -> Tree:
     return Tree(repo, repo.apply(base, *patches))
 

@@ -9,7 +9,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from .manifests import Manifest, content, dig, is_project, join, parse_ini, strings
+from .manifests import Manifest, dig, is_project, join, parse_ini, strings
 
 _REQUIREMENTS_FILE = re.compile(
     r"((tests?|testing|ci|\.github)/)?([\w.-]*(requirements|reqs)[\w.-]*|requirements[\w.-]*/[\w.-]+)\.(txt|in|pip)"
@@ -143,7 +143,7 @@ def read_lines(manifest: Manifest, lines: Iterable[str], folder: str, seen: froz
 
 
 def read_file(manifest: Manifest, path: str, seen: frozenset[str] = frozenset()) -> Listing:
-    data = b"" if path in seen else content(manifest.tree, path)
+    data = b"" if path in seen else manifest.tree.read(path)
     text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
     return read_lines(manifest, re.sub(r"\\\r?\n", " ", text).splitlines(), posixpath.dirname(path), seen | {path})
 

@@ -6,17 +6,21 @@ and its tests afresh. Requests arrive on standard input and events leave on stan
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import gc
 import importlib
+import importlib.machinery
 import json
 import os
 import sys
 import traceback
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
 _MESSAGE_CHARS = 2000
+_NEEDED_BY_PDB = ("cmd", "code")
 
 
 def _message(report: Any, root: str) -> str:
@@ -122,9 +126,45 @@ def _recorder(request: dict[str, Any], emit: Callable[..., None]) -> object:
     return Recorder()
 
 
+def _explain_only(targets: list[str]) -> None:
+    """In a file of which only some tests run, leave the other tests' assertions plain: rewriting them is slow.
+
+    A plain assertion gives the same outcome with a shorter message, so bytecode made this way gets a name of its own.
+    """
+    rewrite: Any = importlib.import_module("_pytest.assertion.rewrite")
+    names = {name for target in targets for name in target.split("::")[1:]}
+    files = {os.path.abspath(target.partition("::")[0]) for target in targets if "::" in target}
+    rewrite_all, load, tail = rewrite.rewrite_asserts, rewrite.AssertionRewritingHook.exec_module, rewrite.PYC_TAIL
+
+    def others(node: Any) -> Iterator[Any]:
+        for it in node.body:
+            if isinstance(it, ast.ClassDef) and it.name not in names:
+                yield from others(it)
+            elif isinstance(it, (ast.FunctionDef, ast.AsyncFunctionDef)) and it.name.startswith("test"):
+                yield from [it] * (it.name not in names)
+
+    def rewrite_some(module: ast.Module, source: bytes, path: str | None = None, *rest: Any) -> None:
+        bodies = [(test, test.body) for test in others(module)] if path in files else []
+        for test, _ in bodies:
+            test.body = []
+        rewrite_all(module, source, path, *rest)
+        for test, body in bodies:
+            test.body = body
+
+    def load_apart(hook: Any, module: Any) -> None:
+        own = f".{zlib.crc32(' '.join(sorted(names)).encode()):x}" if module.__spec__.origin in files else ""
+        rewrite.PYC_TAIL = own + tail
+        load(hook, module)
+
+    if files:
+        rewrite.rewrite_asserts, rewrite.AssertionRewritingHook.exec_module = rewrite_some, load_apart
+
+
 def _run(request: dict[str, Any], emit: Callable[..., None]) -> None:
     import pytest
 
+    with contextlib.suppress(AttributeError, ImportError):  # these are pytest's private names
+        _explain_only(request["targets"])
     sys.path.insert(0, os.getcwd())  # as `python -m pytest` does
     options = ["-q", "--tb=no", "--maxfail=0", "--continue-on-collection-errors", "--rootdir", os.getcwd()]
     options += ["-o", "cache_dir=" + os.path.join(os.environ["TMPDIR"], "pytest-cache")]
@@ -143,6 +183,11 @@ def _preload() -> None:
             importlib.import_module("_pytest." + name)
         for name in ("pytest", "unittest", "importlib.metadata"):
             importlib.import_module(name)
+        # Every run of pytest imports these, unless the project has a module that stands in for one that pdb needs.
+        own = [entry for entry in (".", *path) if not entry.startswith(sys.base_prefix)]
+        if not any(importlib.machinery.PathFinder.find_spec(name, own) for name in _NEEDED_BY_PDB):
+            for name in ("pdb", "faulthandler", "_pytest._argcomplete", "tomllib"):
+                importlib.import_module(name)
     sys.path[:] = path
     gc.freeze()
 

@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -35,18 +35,6 @@ _DECLARES = {
     "setup.cfg": re.compile(rb"^\[(metadata|options)\]", re.M),
     "setup.py": re.compile(rb"\b(setuptools|distutils|skbuild)\b"),
 }
-_texts: dict[str, bytes] = {}
-
-
-def content(tree: Tree, path: str) -> bytes:
-    """Neighbouring commits share nearly all their manifests, so each is fetched from git once."""
-    if not (entry := tree.entries.get(path)):
-        return b""
-    if (found := _texts.get(entry.blob)) is None:
-        if len(_texts) > 500:
-            _texts.clear()
-        found = _texts[entry.blob] = tree.read(path)
-    return found
 
 
 def join(folder: str, path: str) -> str:
@@ -86,7 +74,7 @@ def _declares(tree: Tree, folder: str, name: str) -> bool:
         return False
     if not folder:
         return True
-    return bool(_DECLARES[name].search(content(tree, path)))
+    return bool(_DECLARES[name].search(tree.read(path)))
 
 
 def dig(data: Any, *keys: str) -> Any:
@@ -109,6 +97,14 @@ def parse_ini(text: str) -> dict[str, dict[str, str]]:
     return {name: {key: value or "" for key, value in parser[name].items()} for name in parser.sections()}
 
 
+@lru_cache(maxsize=256)
+def _parse_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return {}
+
+
 def backend_of(pyproject: dict[str, Any]) -> str:
     default = "poetry.core.masonry.api" if dig(pyproject, "tool", "poetry") else "setuptools.build_meta:__legacy__"
     named = str(dig(pyproject, "build-system", "build-backend") or default)
@@ -126,13 +122,10 @@ class Manifest:
         return join(self.root, name) in self.tree
 
     def text(self, name: str) -> str:
-        return content(self.tree, join(self.root, name)).decode("utf-8-sig", errors="replace")
+        return self.tree.read(join(self.root, name)).decode("utf-8-sig", errors="replace")
 
     def toml(self, name: str) -> dict[str, Any]:
-        try:
-            return tomllib.loads(self.text(name))
-        except tomllib.TOMLDecodeError:
-            return {}
+        return _parse_toml(self.text(name))
 
     @cached_property
     def pyproject(self) -> dict[str, Any]:

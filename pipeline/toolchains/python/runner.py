@@ -88,14 +88,15 @@ class PytestRunner:
         deadline = time.monotonic() + self._limits.timeout
         watch = [self._inner(path) for path in watch]
         ids = None if only is None else [self._inner(test) for test in only if self._holds(test)]
-        named = ids if ids is not None else [self._inner(target) for target in targets if target != WHOLE_SUITE]
+        own = [self._inner(target) for target in targets if target != WHOLE_SUITE]
+        named, request = own if ids is None else ids, {"targets": own, "only": ids, "watch": watch}
         if ids is None and (not targets or WHOLE_SUITE in targets):
-            self._finish({"files": [], "prefixes": [], "only": None, "watch": watch}, progress, deadline)
+            self._finish({**request, "files": [], "prefixes": []}, progress, deadline)
             reached = {_file(test) for test in (*progress.report.outcomes, *progress.report.unloadable)}
             named = [target for target in named if _file(target) not in reached]
         if files := sorted(file for file in set(map(_file, named)) if (self._site.tree / self._root / file).exists()):
             prefixes = named if ids is None and any("::" in target for target in named) else []
-            self._finish({"files": files, "prefixes": prefixes, "only": ids, "watch": watch}, progress, deadline)
+            self._finish({**request, "files": files, "prefixes": prefixes}, progress, deadline)
         return self._outer_report(progress)
 
     def _finish(self, request: dict[str, Sequence[str] | None], progress: _Progress, deadline: float) -> None:
