@@ -18,9 +18,13 @@ from pathlib import Path
 
 import psutil
 
+from mine_prs.db.database import Database
+from mine_prs.db.tables import Attempt
+from mine_prs.evaluation.gateway.door import accepting
 from mine_prs.evaluation.gateway.meter import Meter
 from mine_prs.evaluation.gateway.purse import Purse
-from mine_prs.evaluation.gateway.server import serving
+from mine_prs.evaluation.gateway.server import open_gateway
+from mine_prs.evaluation.ledger import Ledger
 from mine_prs.evaluation.prices import find_price
 from mine_prs.evaluation.providers import Credentials, Provider
 from mine_prs.pipeline.agent_settings import ProviderSettings
@@ -60,9 +64,12 @@ def meter(listeners: list[socket.socket], url: str) -> None:
     provider, purse = Provider("test", ProviderSettings(url=url)), Purse(1000)
     price = find_price(provider, MODEL, {})
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        db, keys = Database(Path(folder, "db")), Credentials.of(provider, "chat")
         for at, listener in enumerate(listeners):
-            account = Meter(MODEL, price, purse, 100, Credentials.of(provider, "chat"), Path(folder, str(at)))
-            stack.enter_context(serving(listener, account, url, ("chat",)))
+            (ledger := Ledger(db, Attempt(pull_id="", digest="", agent=""))).store()
+            account = Meter(MODEL, price, purse, 100, keys, Path(folder, str(at)), enter=ledger.enter)
+            gateway = stack.enter_context(open_gateway(account, url, ("chat",)))
+            stack.enter_context(accepting(listener, gateway.answer))
         parent = multiprocessing.parent_process()
         assert parent
         parent.join()

@@ -53,6 +53,7 @@ def _dollars(amount: float | None) -> str:
 @click.option("--yes", "-y", is_flag=True, help="On a terminal, start without asking.")
 @options.config_option
 @options.jobs_option
+@options.cluster_option
 @options.json_option
 @options.home_option
 def run(
@@ -90,7 +91,7 @@ def run(
         click.confirm("Start?", default=True, abort=True, err=True)
     tally = carry_out(home, plan, jobs)
     if as_json:
-        for attempt in tally.attempts:
+        for attempt in (*tally.lost, *tally.attempts):
             print_json(_record(attempt))
     elif any(share.done for share in plan.shares) or any(it.verdict != "error" for it in tally.attempts):
         print_results(home, plan)
@@ -114,6 +115,8 @@ def print_plan(plan: "Plan") -> None:
         cost = f"likely {_dollars(share.likely)} ({share.basis})" if share.unpaid else "nothing to pay"
         key = f" with {provider.settings.key_variable}" if provider.settings.key_variable else ""
         say(f"  {share.agent.name:<{width}}  {work}, {cost}, at {provider.host}{key}")
+    if wasted := sum(share.wasted for share in plan.shares):
+        say(f"Earlier attempts at these were cut short after {_dollars(wasted)}. See `{command_line('attempts')}`.")
     costs = [share.likely for share in plan.shares if share.unpaid]
     likely = None if None in costs else sum(filter(None, costs))
     budget = "No budget" if plan.budget is None else f"Budget {_dollars(plan.budget)}"
@@ -126,10 +129,9 @@ def print_plan(plan: "Plan") -> None:
 
 def carry_out(home: "Home", plan: "Plan", jobs: int | None) -> "Tally":
     from ..evaluation.running import Run
-    from ..pipeline.pool import default_jobs
 
     with watching() as watcher:
-        running = Run(home, plan, watcher, jobs or default_jobs())
+        running = Run(home, plan, watcher, home.jobs(jobs))
         tally, purse = running.tally, running.tally.purse
         try:
             running.carry_out()

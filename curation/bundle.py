@@ -186,16 +186,17 @@ class Bundle:
     def repo(self, task: FrozenTask, cache: Path) -> Repo:
         """A repository that holds the task's base, unpacked once."""
         pack = self._path(task.source)
-        path = cache / "bundles" / self.sums[task.source][:32]
+        # Named as the vault was, so that a worker which has the trees from mining is not sent them again.
+        path, name = cache / "bundles" / self.sums[task.source][:40], f"{pack.stem}.git"
         with folders.made_whole(path) as fresh:
             if fresh:
-                repo = Repo.create(fresh / "objects.git", object_format=object_format(task.task.base))
+                repo = Repo.create(fresh / name, object_format=object_format(task.task.base))
                 try:
                     with pack.open("rb") as file:
                         repo.unpack(file)
                 except GitError as error:
                     raise _damaged(self.folder, f"{task.source} is not a git pack") from error
-        return Repo(path / "objects.git")
+        return Repo(path / name)
 
     def copy_into(self, folder: Path) -> None:
         for path in (*self.sums, _SUMS):

@@ -1,9 +1,12 @@
 """Opens the SQLite file, checks its format, and hands out transactions."""
 
 import sqlite3
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import Any, cast
 
 from sqlalchemy import URL, Connection, event
 from sqlalchemy.exc import DatabaseError, IntegrityError
@@ -18,13 +21,15 @@ MIGRATIONS: tuple[Callable[[Connection], None], ...] = ()
 """The first takes format 1 to 2, and so on."""
 
 FORMAT = 1 + len(MIGRATIONS)
+_OPTIONS: dict[str, Any] = {"timeout": 60, "check_same_thread": False}
 
 
 class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._jotting = threading.Lock()
         url = URL.create("sqlite", database=str(path))
-        self._engine = create_engine(url, connect_args={"timeout": 60, "check_same_thread": False})
+        self._engine = create_engine(url, connect_args=_OPTIONS, max_overflow=-1)
         event.listen(self._engine, "connect", _configure)
         event.listen(self._engine, "before_cursor_execute", _escape, retval=True, named=True)
         with self.reading() as session:
@@ -65,6 +70,26 @@ class Database:
             session.commit()
 
     @contextmanager
+    def jotting(self) -> Iterator[sqlite3.Connection]:
+        """As `writing`, with no objects and no wait for the disk. It outlives `kill -9`, if not a power cut."""
+        try:
+            with self._jotting, self._plain as connection:
+                connection.execute("BEGIN IMMEDIATE")
+                yield connection
+        except sqlite3.DatabaseError as error:
+            raise self._unusable(error) from error
+
+    @cached_property
+    def _plain(self) -> sqlite3.Connection:
+        _configure(connection := sqlite3.connect(self.path, **_OPTIONS), None)
+        connection.execute("PRAGMA synchronous = NORMAL")
+        return cast(sqlite3.Connection, connection)
+
+    def _unusable(self, cause: object) -> Problem:
+        advice = "Check the disk's free space and the file's permissions, or name another home with --home."
+        return Problem(f"The database {self.path} can't be used: {cause}. {advice}")
+
+    @contextmanager
     def _transaction(self, begin: str) -> Iterator[Session]:
         try:
             with Session(self._engine, expire_on_commit=False) as session:
@@ -73,8 +98,7 @@ class Database:
         except IntegrityError:
             raise
         except DatabaseError as error:
-            advice = "Check the disk's free space and the file's permissions, or name another home with --home."
-            raise Problem(f"The database {self.path} can't be used: {error.orig}. {advice}") from error
+            raise self._unusable(error.orig) from error
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:

@@ -1,15 +1,13 @@
-"""An agent is harness:model:effort. All that could keep one from running is found here, before money is spent."""
+"""An agent is harness:model:effort. What is wrong with a name is found here, before money is spent."""
 
 import difflib
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..pipeline.agent_settings import Protocol
-from ..pipeline.errors import Problem, UsageProblem
+from ..pipeline.errors import UsageProblem
 from ..pipeline.settings import Settings
 from . import harnesses
 from .gateway.requests import WEB_MODEL
-from .harnesses.installed import Installed, find_installed
 from .harnesses.protocol import EFFORTS, Harness
 from .prices import Price, find_price
 from .providers import Credentials, Provider, find_provider
@@ -19,7 +17,6 @@ from .providers import Credentials, Provider, find_provider
 class Agent:
     name: str
     harness: Harness
-    installed: Installed
     provider: Provider
     protocols: tuple[Protocol, ...]
     """Those that harness and provider share, the best first."""
@@ -59,14 +56,8 @@ def find_agent(name: str, settings: Settings) -> Agent:
         raise UsageProblem(f"{harness_name} has no effort `{effort}`. {instead}, or leave it out.")
     if WEB_MODEL.search(model):
         raise UsageProblem(f"{model} searches the web, where the answers are. Choose another model.")
-    installed = find_installed(harness.PROGRAM, harness.INSTALL)
-    if custom := settings.harnesses.get(harness_name):
-        more = [Path(it).expanduser().absolute() for it in custom.read]
-        if missing := next((it for it in more if not it.exists()), None):
-            raise Problem(f"{missing} does not exist. Correct `harnesses.{harness_name}.read`.")
-        installed = Installed(installed.argv, (*installed.read, *more))
     price = find_price(provider, model, settings.prices)
-    return Agent(name, harness, installed, provider, protocols, model, effort, price)
+    return Agent(name, harness, provider, protocols, model, effort, price)
 
 
 def credentials(agent: Agent) -> Credentials:

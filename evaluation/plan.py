@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from sqlmodel import Session, col, func, select
@@ -11,11 +12,12 @@ from ..curation.bundle import Bundle, FrozenTask
 from ..curation.export import open_benchmark
 from ..curation.home import Home
 from ..db.tables import Attempt
-from ..pipeline.errors import Problem, UsageProblem
+from ..pipeline.errors import UsageProblem
 from ..pipeline.settings import FILE_NAME, Settings, load
 from .agents import Agent, credentials, find_agent
 from .stored import SCRIPTED
 from .usage import COUNTS, Usage
+from .working import check_machine
 
 GRADED = ("pass", "fail", "tampered")
 
@@ -44,6 +46,8 @@ class Share:
     """The turns that need the agent. The others have a patch, and lack only a grade."""
     each: float | None
     basis: str
+    wasted: float
+    """What was paid for attempts at these turns that were cut short."""
 
     @property
     def likely(self) -> float | None:
@@ -96,8 +100,11 @@ def make_plan(
                 f'The price of {agent.model} is unknown, so {purpose}. Add [prices."{agent.model}"] to mine-prs.toml, '
                 f"with `input` and `output` in dollars a million tokens{'' if race else ', or give --budget none'}."
             )
-    if not (sandbox := home.host.sandbox).isolates:
-        raise Problem(f"An agent is run only in a sandbox, and there is none: {sandbox.lack}")
+    check = partial(check_machine, [agent.harness for agent in agents])
+    if home.cluster:
+        home.cluster.check(check)
+    else:
+        check()
     tasks = tuple({it.digest: it for it in map(bundle.task, only or bundle.manifest.tasks)}.values())
     with home.db.reading() as session:
         shares = tuple(_share(session, agent, tasks, repeats, settings.run.attempt_budget) for agent in agents)
@@ -115,7 +122,10 @@ def _share(session: Session, agent: Agent, tasks: Sequence[FrozenTask], repeats:
     turns = tuple(turn for turn in wanted if verdicts.get((turn.it.digest, turn.repeat)) not in GRADED)
     unpaid = sum((turn.it.digest, turn.repeat) not in verdicts for turn in turns)
     each, basis = _likely(session, agent, [cost for *_, cost in rows if cost is not None])
-    return Share(agent, len(wanted) - len(turns), turns, unpaid, each and min(each, limit), basis)
+    due = {(turn.it.digest, turn.repeat) for turn in turns}
+    short = session.exec(columns.where(Attempt.agent == agent.name, col(Attempt.ending).is_(None)))
+    wasted = sum(cost or 0 for digest, repeat, _, cost in short if (digest, repeat) in due)
+    return Share(agent, len(wanted) - len(turns), turns, unpaid, each and min(each, limit), basis, wasted)
 
 
 def _likely(session: Session, agent: Agent, costs: list[float]) -> tuple[float | None, str]:

@@ -1,6 +1,5 @@
 """Carries out a plan: attempts side by side, each stored before it is graded, so that none is paid for twice."""
 
-import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,18 +11,19 @@ from ..curation import grading
 from ..curation.home import Home
 from ..curation.saturation import refresh_attempt_flags
 from ..curation.watcher import Watcher
-from ..db.tables import Attempt, RaceStop, Repository, Request
+from ..db.tables import Attempt, RaceStop, Repository
 from ..pipeline import folders
 from ..pipeline.errors import Problem, StepError
-from ..pipeline.pool import side_by_side
+from ..pipeline.line import LineEnded
+from ..pipeline.pool import as_step_error, side_by_side
 from ..pipeline.records import Grade, digest
 from .agents import credentials
 from .attempt import Attempting
 from .gateway.meter import Meter
 from .gateway.purse import Purse
+from .ledger import Ledger
 from .plan import GRADED, Plan, Turn
 from .trace import Step, as_text, shortened
-from .usage import COUNTS
 
 _ERRORS_IN_A_ROW = 3
 
@@ -32,6 +32,8 @@ _ERRORS_IN_A_ROW = 3
 class Tally:
     purse: Purse
     attempts: list[Attempt] = field(default_factory=list)
+    lost: list[Attempt] = field(default_factory=list)
+    """Those that a worker took with it, and that were made again."""
     not_started: int = 0
     """Turns that the budget or repeated errors kept from starting. Those that a race saved are not counted."""
 
@@ -50,7 +52,7 @@ class Run:
         self._grades: dict[str, Grade] = {}
         with home.db.reading() as session:
             mined = session.exec(select(Repository.location)).all()
-        self._private = [plan.bundle.folder, *(Path(it) for it in mined if it)]
+        self._private = [home.path, plan.bundle.folder.resolve(), *(Path(it) for it in mined if it)]
 
     def carry_out(self) -> None:
         plan = self._plan
@@ -120,8 +122,7 @@ class Run:
         self._errors[name] = 0 if row.ending else self._errors[name] + 1
         if row.ending and row.cost_usd is not None:
             self._likely[name].append(row.cost_usd)
-        cost = "cost unknown" if row.cost_usd is None else f"${row.cost_usd:,.2f}"
-        notes = [name, cost, f"{row.seconds:.0f} s", row.ending if row.ending != "done" else None]
+        notes = [name, _cost(row), f"{row.seconds:.0f} s", row.ending if row.ending != "done" else None]
         if row.grade and row.verdict in ("error", "tampered"):
             notes.append(row.grade.detail.partition("\n")[0])
         self._watcher.outcome(turn.it.id, row.verdict or "error", "  ".join(filter(None, notes)))
@@ -148,7 +149,7 @@ class Run:
             if row.ending and row.verdict not in GRADED:
                 row.grade = self._grade(located, row.patch)
                 row.verdict = row.grade.verdict
-                self._store(row)
+                Ledger(self._home.db, row).store()
             return row
 
     def _grade(self, located: grading.Located, patch: str) -> Grade:
@@ -156,40 +157,43 @@ class Run:
         if key not in self._grades or self._grades[key].verdict == "error":
             try:
                 self._grades[key] = grading.grade_work(self._home, located, patch.encode(), Watcher())
-            except Problem as problem:
-                return Grade(verdict="error", detail=str(problem))
+            except (Problem, OSError) as error:
+                return Grade(verdict="error", detail=str(as_step_error(error)))
         return self._grades[key]
 
-    def _work(self, turn: Turn, located: grading.Located) -> Attempt:
+    def _work(self, turn: Turn, located: grading.Located, *, again: bool = True) -> Attempt:
+        """An attempt whose worker is lost is made once more, as a new one."""
         agent, limits, keys = turn.agent, self._plan.settings.run, credentials(turn.agent)
-        row = self._store(_unstored(turn, StepError("The run was stopped before the agent was done.")))
+        row = _unstored(turn, StepError("The run was stopped before the agent was done."))
         (folder := self._home.path / "attempts").mkdir(exist_ok=True)
+        (ledger := Ledger(self._home.db, row)).store()
         labels: dict[str, object] = {"attempt": row.id, "agent": agent.name, "task": turn.it.id}
-        log = folder / f"{row.id}.jsonl"
-        meter = Meter(agent.model, agent.price, self.tally.purse, limits.attempt_budget, keys, log, labels)
-        attempting, last = Attempting(agent, turn.it, meter, limits), []
+        log, purse = folder / f"{row.id}.jsonl", self.tally.purse
+        meter = Meter(agent.model, agent.price, purse, limits.attempt_budget, keys, log, labels, ledger.enter)
+        attempting, last, lost = Attempting(agent, turn.it, meter, limits), [], False
         try:
-            work = attempting.work(located.repo, self._home.host, self._private)
+            work = attempting.work(self._home, located.repo, self._private)
             row.ending, row.patch, row.verdict, row.grade = work.ending, work.patch.decode(), None, None
             last = [Step(kind="note", text=shortened(f"{work.ending}\n{work.log}"))] if work.ending != "done" else []
-        except Problem as problem:
-            row.grade = Grade(verdict="error", detail=keys.hide(str(problem)))
+        except Exception as error:
+            row.grade = Grade(verdict="error", detail=keys.hide(str(as_step_error(error))))
+            lost = isinstance(error, LineEnded)
         finally:
-            sent = [it for it in meter.requests if it.outcome != "refused"]
-            costs = [it.cost_usd for it in sent]
-            row.cost_usd = None if None in costs else sum(filter(None, costs))
-            row.sqlmodel_update({name: sum(getattr(it, name) for it in sent) for name in COUNTS})
-            row.requests, row.seconds, row.flags = len(sent), attempting.seconds, attempting.flags
-            row.trace = keys.hide(as_text([*meter.steps, *last]))
-            self._store(row, [Request.model_validate(it.model_dump() | {"attempt_id": row.id}) for it in sent])
+            row.seconds, row.trace = attempting.seconds, keys.hide(as_text([*meter.steps, *last]))
+            row.flags = attempting.flags
+            ledger.store_patiently(self._watcher)
         if meter.stop == "key":
             self._given_up.add(agent.name)
+        if lost and again and not meter.stop:
+            self._watcher.say(f"Attempt {row.id} at {turn.it.id} lost its worker ({_cost(row)}), and is made again.")
+            row.trace = ""
+            self.tally.lost.append(row)
+            return self._work(turn, located, again=False)
         return row
 
-    def _store(self, row: Attempt, requests: Sequence[Request] = ()) -> Attempt:
-        with self._home.db.writing() as session:
-            session.add_all(itertools.chain([row], requests))
-        return row
+
+def _cost(row: Attempt) -> str:
+    return "cost unknown" if row.cost_usd is None else f"${row.cost_usd:,.2f}"
 
 
 def _unstored(turn: Turn, error: StepError) -> Attempt:

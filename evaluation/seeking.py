@@ -5,7 +5,7 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -40,10 +40,12 @@ class Surroundings:
     workspace: Path
     own: Sequence[Path]
     """Other folders that are the agent's to use."""
-    given: Callable[[Path], bool]
-    """Whether a path lies among the system's files and the tools."""
-    names: Iterable[str]
+    given: Sequence[Path]
+    """The system's folders and the tools'."""
+    names: Collection[str]
     """What the project is called."""
+    tops: Collection[str]
+    """What the root folder of the machine holds."""
 
     def names_project(self, text: str) -> bool:
         parts = re.split(r"-(?=\d)|[^\w.-]+|\.(?=git|whl|tar|zip|py)", text.lower().replace("_", "-"))
@@ -156,12 +158,12 @@ def _outside(words: list[str], folder: str, around: Surroundings) -> str | None:
             return False
         if around.workspace.is_relative_to(path):
             return words[0] != "ls" or path != around.workspace.parent
-        if around.given(path):
+        if any(map(path.is_relative_to, around.given)):
             return around.names_project(posixpath.relpath(path, posixpath.commonpath([path, around.workspace])))
         # In the sandbox /tmp is the agent's own, and text such as /api/users is no path.
         scratch = path.is_relative_to("/tmp") and posixpath.commonpath([path, around.workspace]) in ("/", "/tmp")
         top = PurePosixPath(*path.parts[:2])
-        return not scratch and top.name not in ("dev", "proc", "sys", "etc") and Path(top).exists()
+        return not scratch and top.name not in ("dev", "proc", "sys", "etc") and top.name in around.tops
 
     for word in _paths(words):
         if word.startswith("/") or ".." in word.split("/") or not Path(folder).is_relative_to(around.workspace):

@@ -2,65 +2,114 @@
 
 import ipaddress
 import os
+import secrets
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
-from . import process
+from . import folders, process
 from .errors import Problem, StepError, UsageProblem
-from .folders import locked
 from .git import Repo, object_format
-from .records import digest
+from .line import CHUNK_BYTES, SILENCE_SECONDS, Line, LineEnded, offer, pick_up
 from .sandbox import find_sandbox
 from .site import Host, Site, kept_site
 
 Result = TypeVar("Result")
+Hearer = Callable[[Line, object], None]
+"""Is given each message of a step, and None for each second without one."""
 
-_MOST_TRIES = 6
+_MOST_TRIES = 3
 _NO_WORKER_SECONDS = 300
+_connecting = threading.Lock()
+
+
+@dataclass(frozen=True)
+class _Began:
+    worker: str
 
 
 @dataclass(frozen=True)
 class _Lacks:
-    """A worker's answer when it does not hold a step's trees yet."""
+    """A worker asks for trees. It is answered with a pack in pieces, the last of them empty."""
 
-    worker: str
+    trees: list[str]
     held: list[str]
+
+
+@dataclass(frozen=True)
+class _Done:
+    result: object
+
+
+@cache
+def _own_client(worker: Any) -> Any:
+    """Dask's `get_client` would look for a client's certificate, and `dask worker` is given only a worker's."""
+    from distributed import Client, Security
+
+    ours = worker.security
+    tls = {"tls_ca_file": ours.tls_ca_file, "tls_client_cert": ours.tls_worker_cert}
+    security = Security(ours.require_encryption, **tls, tls_client_key=ours.tls_worker_key)  # type: ignore[no-untyped-call]
+    return Client(worker.scheduler.address, security=security, set_as_default=False)  # type: ignore[no-untyped-call]
 
 
 @dataclass(frozen=True)
 class _Call:
     """One object, so that Dask does not look for its own keys among the arguments."""
 
-    step: Callable[[Site], object]
+    step: Callable[[Line, Site], object]
     repository: str
     trees: tuple[str, ...]
-    pack: bytes | None
-    after: tuple[str, ...]
-    """The trees whose objects the pack leaves out."""
+    line: str
     version: str
 
-    def __call__(self) -> object:
+    def __call__(self) -> None:
         from distributed import get_worker
 
         if (here := version("mine-prs")) != self.version:
             raise StepError(f"A worker has mine-prs {here}, and this is {self.version}. Install one version.")
         worker = get_worker()
-        home = Path(os.environ.get("MINE_PRS_HOME") or worker.local_directory).resolve()
-        vault = Repo.create(home / "vaults" / f"{self.repository}.git", object_format=object_format(self.trees[0]))
-        with locked(vault.path):
-            if not set(self.trees) <= set(held := vault.taken()):
-                if self.pack is None or not set(self.after) <= set(held):
-                    return _Lacks(worker.address, held[-8:])
+        with _connecting:
+            client = _own_client(worker)
+        with pick_up(client, self.line) as line:
+            line.send(_Began(worker.address))
+            home = Path(os.environ.get("MINE_PRS_HOME") or worker.local_directory).resolve()
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folders.share(home / "cache")
+            vault = Repo.create(home / "vaults" / self.repository, object_format=object_format(self.trees[0]))
+            self._fill(vault, line)
+            with kept_site(Host(home / "cache", find_sandbox()), vault) as site:
+                line.send(_Done(self.step(line, site)))
+
+    def _fill(self, vault: Repo, line: Line) -> None:
+        """Under the vault's lock, so that steps which start together don't each ask for the same files."""
+        with folders.locked(vault.path):
+            held = vault.taken()
+            if wanted := sorted(set(self.trees) - set(held)):
+                line.send(_Lacks(wanted, held[-8:]))
                 with tempfile.TemporaryFile() as file:
-                    file.write(self.pack)
-                    vault.keep(self.trees, file)
-        with kept_site(Host(home / "cache", find_sandbox()), vault) as site:
-            return self.step(site)
+                    while (piece := line.receive()) != b"":
+                        file.write(cast(bytes | None, piece) or b"")
+                    vault.keep(wanted, file)
+
+
+def _unheard(step: Callable[[Site], Result], line: Line, site: Site) -> Result:
+    return step(site)
+
+
+def _objection(check: Callable[[], None]) -> str:
+    try:
+        check()
+    except Problem as problem:
+        return str(problem)
+    return ""
 
 
 def is_safe(address: str) -> bool:
@@ -83,10 +132,16 @@ class Cluster:
             from distributed import Client
         except ImportError as error:
             raise Problem("--cluster needs Dask. Install mine-prs with its `cluster` extra.") from error
+        # In two steps, since one that fails to connect must be closed too: else it holds up our exit for 40 s.
+        self._client: Any = Client.__new__(Client)
         try:
-            self._client: Any = Client(address, timeout=20, set_as_default=False)  # type: ignore[no-untyped-call]
-        except (OSError, TypeError, ValueError) as error:
-            raise Problem(f"No Dask scheduler answers at {address} ({error}). Check the address.") from error
+            # Each step under way keeps up to three connections busy.
+            self._client.__init__(address, timeout=20, set_as_default=False, connection_limit=2048)
+        except (OSError, TypeError, ValueError, RuntimeError) as error:
+            with suppress(AttributeError):
+                self.close()
+            tls = ", and the certificates that DASK_DISTRIBUTED__COMM__TLS__* name" if "tls:" in address else ""
+            raise Problem(f"No Dask scheduler lets us in at {address} ({error}). Check the address{tls}.") from error
         if not self.slots():
             self.close()
             raise Problem(f"The scheduler at {address} has no worker. Start one with `dask worker {address}`.")
@@ -98,34 +153,86 @@ class Cluster:
     def close(self) -> None:
         self._client.close()
 
+    def check(self, check: Callable[[], None]) -> None:
+        """Run it on every worker, and raise the first `Problem` that it finds."""
+        for worker, objection in self._client.run(_objection, check, on_error="ignore").items():
+            if objection:
+                raise Problem(f"On the worker {worker}: {objection}")
+
     def run(self, step: Callable[[Site], Result], repo: Repo, trees: Sequence[str]) -> Result:
-        """`step` must pickle. If its worker dies, Dask gives it to another, which may lack the trees in turn."""
-        call = _Call(step, digest(repo.path)[:16], tuple(trees), None, (), version("mine-prs"))
-        where: dict[str, object] = {}
-        for _ in range(_MOST_TRIES):
-            # Without pure=False, Dask would merge two equal trials into one.
-            answer = self._wait(self._client.submit(call, pure=False, **where))
-            if not isinstance(answer, _Lacks):
-                return cast(Result, answer)
-            after = repo.among(answer.held)
-            with tempfile.TemporaryFile() as file:
-                repo.pack(trees, file, without=after)
-                file.seek(0)
-                call = replace(call, pack=file.read(), after=after)
-            where = {"workers": [answer.worker], "allow_other_workers": True}
-        raise StepError("The cluster's workers kept leaving before they could start. Check them, then run again.")
+        """`step` must pickle. If its worker dies, it goes to another."""
+        once = partial(self.converse, partial(_unheard, step), lambda line, message: None, repo, trees)
+        for _ in range(_MOST_TRIES - 1):
+            with suppress(LineEnded):
+                return once()
+        return once()
 
-    def _wait(self, future: Any) -> object:
-        from distributed import KilledWorker
-        from distributed.client import FutureCancelledError
+    def converse(self, step: Callable[[Line, Site], Result], hear: Hearer, repo: Repo, trees: Sequence[str]) -> Result:
+        """Run a step that talks with us meanwhile, once at most. Raises `LineEnded` if its worker is lost."""
+        call = _Call(step, repo.path.name, tuple(trees), f"mine-prs-{secrets.token_hex(16)}", version("mine-prs"))
+        if self._client.status != "running":
+            raise StepError("The cluster's scheduler is gone. Start it, then run again.")
+        with offer(self._client, call.line) as line:
+            future = self._client.submit(call, key=call.line)  # its own key, or Dask would merge two equal trials
+            try:
+                return cast(Result, self._follow(future, line, hear, repo))
+            finally:
+                future.release()
 
-        idle = 0
-        while idle < _NO_WORKER_SECONDS:
+    def _follow(self, future: Any, line: Line, hear: Hearer, repo: Repo) -> object:
+        worker, staffed = None, time.monotonic()
+        while True:
             process.raise_if_stopping()
             try:
-                return future.result(timeout=1)
-            except TimeoutError:
-                idle = 0 if self.slots() else idle + 1
-            except (KilledWorker, FutureCancelledError) as error:
-                raise StepError("The cluster lost a step. Check its workers, then run again.", str(error)) from error
-        raise StepError("The cluster has no worker left. Start one, then run again.")
+                message = line.receive()
+            except LineEnded:
+                _raise_failure(future, SILENCE_SECONDS if worker in self._workers() else 0)
+                raise
+            match message:
+                case _Done(result):
+                    return result
+                case _Began():
+                    worker = message.worker
+                case _Lacks(trees, held):
+                    _send_pack(repo, trees, held, line)
+                case None:
+                    workers = self._workers()
+                    staffed = time.monotonic() if workers else staffed
+                    if future.done():
+                        _raise_failure(future, 1)
+                    if worker and worker not in workers:
+                        raise LineEnded
+                    if time.monotonic() - staffed > _NO_WORKER_SECONDS:
+                        raise StepError("The cluster has no worker left. Start one, then run again.")
+                    hear(line, None)
+                case _:
+                    hear(line, message)
+
+    def _workers(self) -> set[str]:
+        try:
+            return set(self._client.nthreads())
+        except Exception as error:  # Dask has no one error for a scheduler that has gone
+            raise StepError("The cluster's scheduler is gone. Start it, then run again.", str(error)) from error
+
+
+def _send_pack(repo: Repo, trees: list[str], held: list[str], line: Line) -> None:
+    with tempfile.TemporaryFile() as file:
+        repo.pack(trees, file, without=repo.among(held))
+        file.seek(0)
+        while piece := file.read(CHUNK_BYTES):
+            process.raise_if_stopping()
+            line.send(piece)
+    line.send(b"")
+
+
+def _raise_failure(future: Any, patience: float) -> None:
+    """What the step itself raised, if it did."""
+    from distributed import KilledWorker
+    from distributed.client import FutureCancelledError
+
+    try:
+        future.result(timeout=patience or 0.01)
+    except TimeoutError:
+        return
+    except (KilledWorker, FutureCancelledError) as error:
+        raise LineEnded(log=str(error)) from error

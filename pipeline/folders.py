@@ -1,5 +1,6 @@
 """Folders that several commands share, and that a crash must not leave half made."""
 
+import errno
 import fcntl
 import os
 import shutil
@@ -11,6 +12,21 @@ from functools import cache
 from pathlib import Path
 
 from .errors import Problem
+
+LEAST_FREE_MB = 64
+
+
+def no_room(path: Path | str) -> OSError:
+    """No `StepError`, which a grade may hold against the patch."""
+    return OSError(errno.ENOSPC, "the disk is full, or nearly. Make room, as with `mine-prs gc`, and run again", path)
+
+
+def need_room(folder: Path) -> None:
+    """Tests and agents fail in any way when a write does, and that must not pass for their result."""
+    for path in (str(folder), tempfile.gettempdir()):
+        usage = shutil.disk_usage(path)
+        if usage.total and usage.free < LEAST_FREE_MB << 20:
+            raise no_room(path)
 
 
 def remove(path: Path) -> None:

@@ -16,7 +16,7 @@ from cachetools import LRUCache, cached
 
 from . import process
 from .errors import Problem, StepError
-from .folders import locked, made_whole
+from .folders import locked, made_whole, no_room
 
 ABSENT = "000000"
 SYMLINK = "120000"
@@ -86,6 +86,8 @@ def run_git(
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     finished = process.run([_program(clean["PATH"]), *settings, *args], env=clean, cwd=cwd, stdin=stdin, stdout=stdout)
     if finished.code not in allow:
+        if any(it in finished.err for it in (b"No space left on device", b"Disk quota exceeded", b"Out of diskspace")):
+            raise no_room(str(cwd or "git"))
         raise GitError(f"`git {args[0]}` failed.", finished.err.decode(errors="replace"))
     return finished.out
 

@@ -19,17 +19,20 @@ def default_jobs() -> int:
     return min(cores, 8)
 
 
+def as_step_error(error: Exception) -> StepError:
+    if isinstance(error, Problem):
+        return error if isinstance(error, StepError) else StepError(str(error))
+    if isinstance(error, OSError):
+        return StepError(f"The system refused: {error.strerror or error}.", str(error))
+    log = "".join(traceback.format_exception(error))
+    return StepError(f"mine-prs failed with {type(error).__name__}. Please report this.", log)
+
+
 def guarded(step: Callable[[Item], Result], item: Item) -> Result | StepError:
     try:
         return step(item)
-    except StepError as error:
-        return error
-    except Problem as error:
-        return StepError(str(error))
-    except OSError as error:
-        return StepError(f"The system refused: {error.strerror or error}.", str(error))
     except Exception as error:
-        return StepError(f"mine-prs failed with {type(error).__name__}. Please report this.", traceback.format_exc())
+        return as_step_error(error)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from . import process
+from . import folders, process
 from .errors import StepError
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/sys/devices/system/cpu")
@@ -53,7 +53,10 @@ class Command:
 
     def shows(self, path: Path) -> bool:
         """Whether the path exists, and lies in a folder that is let in."""
-        return path.exists() and any(path.is_relative_to(it) for it in (*map(Path, _SYSTEM), *self.read, *self.write))
+        return path.exists() and any(map(path.is_relative_to, self.let_in()))
+
+    def let_in(self) -> list[Path]:
+        return [*map(Path, _SYSTEM), *self.read, *self.write]
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ class Sandbox:
     def start(self, command: Command, *, talk: bool = False) -> Iterator[process.Child]:
         for folder in ("home", "tmp"):
             (command.scratch / folder).mkdir(parents=True, exist_ok=True)
+        folders.need_room(command.scratch)
         user: Sequence[str] = ()
         if not command.network:
             command = replace(command, argv=[*self.prelude, *command.argv], read=[*command.read, *self.shown])
@@ -87,7 +91,10 @@ class Sandbox:
             talk=talk,
             contained=self.isolates,
         ) as child:
-            yield child
+            try:
+                yield child
+            finally:
+                folders.need_room(command.scratch)
 
     def run(self, command: Command, timeout: float) -> process.Finished:
         """Run to the end. The result holds the end of its output, both streams together."""

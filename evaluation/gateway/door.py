@@ -5,10 +5,12 @@ becomes the harness. So no relay runs inside, and no port of this machine is ope
 """
 
 import os
+import selectors
 import socket
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -17,6 +19,7 @@ from ...pipeline.toolchains.programs import installation
 from ..harnesses.installed import Installed
 from ..harnesses.protocol import PORT
 
+_MOST_CONNECTIONS = 256
 _NAME = ".mine-prs-door"
 _INSIDE = f"""
 import array, os, signal, socket, sys
@@ -76,3 +79,37 @@ def open_door(tmp: Path) -> Iterator[Door]:
         door.listen(1)
         door.setblocking(False)
         yield Door(door)
+
+
+@contextmanager
+def accepting(listener: socket.socket, answer: Callable[[socket.socket], None]) -> Iterator[None]:
+    """Give each connection to `answer`, in a thread of its own."""
+    room = threading.Semaphore(_MOST_CONNECTIONS)
+    waker, woken = socket.socketpair()
+
+    def serve(connection: socket.socket) -> None:
+        try:
+            answer(connection)
+        finally:
+            room.release()
+
+    def accept() -> None:
+        with selectors.DefaultSelector() as selector:
+            for each in (listener, woken):
+                selector.register(each, selectors.EVENT_READ)
+            while all(key.fileobj is listener for key, _ in selector.select()):
+                with suppress(OSError):
+                    connection, _ = listener.accept()
+                    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+                    if room.acquire(blocking=False):
+                        threading.Thread(target=serve, args=(connection,), daemon=True).start()
+                    else:
+                        connection.close()
+
+    with listener, waker, woken:
+        (acceptor := threading.Thread(target=accept, daemon=True)).start()
+        try:
+            yield
+        finally:
+            waker.send(b".")
+            acceptor.join()

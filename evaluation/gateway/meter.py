@@ -1,19 +1,25 @@
 """One attempt's account: what it may still ask, what it has used, and what it did."""
 
+import itertools
 import json
 import re
 import threading
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
+from ...pipeline import process
 from ...pipeline.agent_settings import Protocol
+from ...pipeline.errors import Problem
+from ...pipeline.records import encodable
 from ..prices import Price
 from ..providers import Credentials
 from ..trace import Step, shortened
-from ..usage import Metered, Outcome, Usage
+from ..usage import COUNTS, Metered, Outcome, Usage
 from .purse import Purse
 from .replies import Json, Reply, read_reply
 from .requests import BYTES_A_TOKEN, reaches_out, tool_results, worst_case
@@ -22,8 +28,8 @@ _OVERFLOW = re.compile(
     r"context[ _](length|window|size|limit)|prompt is too long|too many (input )?tokens|request_too_large", re.I
 )
 ABANDONED = "the attempt ended first"
-Stop = Literal["limit", "budget", "key"]
-"""Why an attempt can't go on: its own limit, the run's budget, or a key that the provider rejects."""
+Stop = Literal["limit", "budget", "key", "ledger"]
+"""Why an attempt can't go on: its own limit, the run's budget, a rejected key, or a cost that can't be stored."""
 
 
 class Refusal(Exception):
@@ -39,6 +45,7 @@ class Flight:
     protocol: Protocol
     size: int
     worst: float
+    number: int = 0
     status: int = 0
     chunks: list[bytes] = field(default_factory=list)
     sent: bool = True
@@ -60,6 +67,8 @@ class Meter:
     log: Path
     labels: dict[str, object] = field(default_factory=dict)
     """What each line of the log starts with."""
+    enter: Callable[[int, Metered], None] = lambda number, it: None
+    """Stores a request under its number: before it is sent, as if it were cut off, and again as it went."""
 
     def __post_init__(self) -> None:
         self.requests: list[Metered] = []
@@ -75,6 +84,7 @@ class Meter:
         self._results: set[tuple[str, int]] = set()
         self._spent = 0.0
         self._remembered = 0
+        self._numbers = itertools.count()
         self._open = True
         self._changed = threading.Condition()
 
@@ -89,7 +99,7 @@ class Meter:
     def admit(self, protocol: Protocol, request: Json, size: int) -> Flight:
         """Raises `Refusal`. A flight that it returns must be settled."""
         self.check(protocol, request)
-        flight = Flight(protocol, size, self._worst(request, size))
+        flight = Flight(protocol, size, self._worst(request, size), next(self._numbers))
         with self._changed:
             for call, text in tool_results(request):
                 if (call, hash(text)) not in self._results:
@@ -109,7 +119,7 @@ class Meter:
         with self._changed:
             flight.started = flight.heard = time.monotonic()
             self.lost_seconds += flight.started - waiting
-            if reserved and self._open:
+            if reserved and self._open and self._announced(flight):
                 flight.sent = True
                 return flight
             if reserved:
@@ -118,7 +128,17 @@ class Meter:
                 self.stop = "budget"
             self._flights.discard(flight)
             self._changed.notify_all()
-            raise self._refusal(protocol, 402, "The run's budget has no room for this request.")
+            raise self._refusal(protocol, 402, "The run has no room for this request.")
+
+    def _announced(self, flight: Flight) -> bool:
+        """Whatever becomes of this process, nothing is paid for that is not on record."""
+        usage = _guess(flight)
+        cost = self.price(usage) if self.price else None
+        try:
+            self.enter(flight.number, self._entry(flight.protocol, "cut", usage=usage, cost_usd=cost, estimated=True))
+        except Problem:
+            self.stop = "ledger"
+        return self.stop != "ledger"
 
     def _worst(self, request: Json, size: int) -> float:
         if not self.price:
@@ -136,7 +156,7 @@ class Meter:
         usage, estimated = reply.usage, False
         if outcome == "cut" and not (usage and reply.whole):
             made = sum(len(step.text) for step in reply.steps) // BYTES_A_TOKEN
-            usage, estimated = usage or Usage(input_tokens=flight.size // BYTES_A_TOKEN), True
+            usage, estimated = usage or _guess(flight), True
             usage = usage.but(output_tokens=max(usage.output_tokens, made))
         unbilled = not usage and outcome != "ok"
         cost = self.price(usage) if usage and self.price else 0 if unbilled else None
@@ -152,18 +172,20 @@ class Meter:
                 self.stop = "key"
             self._count_outage(outcome in ("failed", "cut"), flight)
             self.steps += reply.steps if outcome == "ok" else [Step(kind="note", text=self.credentials.hide(detail))]
-            self._record(
+            it = self._entry(
                 flight.protocol,
                 outcome,
                 flight.status,
                 detail,
-                **usage.model_dump(exclude={"hour_cache_tokens", "service_tier"}),
-                context_tokens=usage.context_tokens,
+                usage,
                 cost_usd=cost,
                 estimated=estimated,
                 tool_calls=sum(step.kind != "said" for step in reply.steps),
                 seconds=round(time.monotonic() - flight.started, 3),
             )
+            self._record(it)
+            with suppress(Problem):  # it is stored with the next entry
+                self.enter(flight.number, it)
             self._changed.notify_all()
 
     def _count_outage(self, failing: bool, flight: Flight) -> None:
@@ -174,28 +196,56 @@ class Meter:
             self._failing_since = time.monotonic()
             self.lost_seconds += self._failing_since - flight.started
 
+    def shut(self) -> None:
+        """The harness has ended."""
+        with self._changed:
+            if self._open:
+                self._open = False
+                self.last_silence = max((time.monotonic() - it.heard for it in self._flights), default=0)
+                self.lost_seconds += self.last_silence
+
     def close(self, patience: float) -> None:
         """A reply that nobody waits for is billed all the same, so it gets `patience` seconds to bring its counts."""
+        self.shut()
+        deadline = time.monotonic() + patience
         with self._changed:
-            self._open = False
-            self.last_silence = max((time.monotonic() - it.heard for it in self._flights), default=0)
-            self.lost_seconds += self.last_silence
-            self._changed.wait_for(lambda: not self._flights, patience)
-            for flight in [it for it in self._flights if it.sent]:
-                self.settle(flight, ABANDONED)
+            try:
+                while self._flights and time.monotonic() < deadline:
+                    process.raise_if_stopping()
+                    self._changed.wait(0.2)
+            finally:
+                for flight in [it for it in self._flights if it.sent]:
+                    self.settle(flight, ABANDONED)
 
     def _refusal(self, protocol: Protocol, status: int, message: str) -> Refusal:
         with self._changed:
             if self._open:
-                self._record(protocol, "refused", status, message)
+                self._record(self._entry(protocol, "refused", status, message))
         return Refusal(status, message)
 
-    def _record(self, protocol: Protocol, outcome: Outcome, status: int, detail: str, **counts: object) -> None:
-        facts = {"protocol": protocol, "model": self.model, "outcome": outcome, "status": status, **counts}
-        it = Metered.model_validate({"at": datetime.now(UTC), "detail": self.credentials.hide(detail)[:500], **facts})
+    def _entry(
+        self,
+        protocol: Protocol,
+        outcome: Outcome,
+        status: int = 0,
+        detail: str = "",
+        usage: Usage | None = None,
+        **more: object,
+    ) -> Metered:
+        counts = {name: getattr(usage or Usage(), name) for name in (*COUNTS, "context_tokens")}
+        facts = {"protocol": protocol, "model": self.model, "outcome": outcome, "status": status, **counts, **more}
+        detail = encodable(self.credentials.hide(detail)[:500])
+        return Metered.model_validate({"at": datetime.now(UTC), "detail": detail, **facts})
+
+    def _record(self, it: Metered) -> None:
         self.requests.append(it)
-        with self.log.open("a", encoding="utf-8") as file:
+        # The log is a copy for other programs, and is not worth an attempt.
+        with suppress(OSError), self.log.open("a", encoding="utf-8") as file:
             file.write(json.dumps(self.labels | it.model_dump(mode="json")) + "\n")
+
+
+def _guess(flight: Flight) -> Usage:
+    return Usage(input_tokens=flight.size // BYTES_A_TOKEN)
 
 
 def _outcome(flight: Flight, reply: Reply, body: bytes, trouble: str) -> tuple[Outcome, str]:

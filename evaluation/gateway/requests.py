@@ -16,6 +16,7 @@ _WEB_OPTIONS = ("web_search_options", "search_parameters", "enable_search", "plu
 _UNSEEN_OPTIONS = ("prompt", "background")
 WEB_MODEL = re.compile(r":online$|-search(-|$)|deep-research|(^|/)sonar|(^|/)compound(-|$)")
 
+LARGEST_REQUEST = 64 << 20
 BYTES_A_TOKEN = 4
 _FEWEST_BYTES_A_TOKEN = 2
 _LONGEST_REPLY = 128_000

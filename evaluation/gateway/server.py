@@ -1,10 +1,8 @@
 """Serves one attempt: passes what its meter admits to the provider, and the reply back as it comes."""
 
 import json
-import selectors
 import socket
 import ssl
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +14,7 @@ import httpx
 from ...pipeline.agent_settings import Protocol
 from .meter import Flight, Meter, Refusal
 from .replies import Json
+from .requests import LARGEST_REQUEST
 
 _METERED: dict[str, Protocol] = {
     "/chat/completions": "chat",
@@ -24,8 +23,7 @@ _METERED: dict[str, Protocol] = {
     "/messages": "messages",
 }
 _FREE: dict[str, Protocol] = {"/messages/count_tokens": "messages"}
-_LARGEST_REQUEST = 64 << 20
-_MOST_CONNECTIONS = 256
+_PATIENCE_SECONDS = 60
 _KEPT_BACK = frozenset((
     "host", "connection", "keep-alive", "content-length", "transfer-encoding", "te", "upgrade", "expect", "cookie",
     "accept-encoding", "content-encoding", "authorization", "proxy-authorization", "x-api-key", "api-key",
@@ -40,18 +38,22 @@ def _tls() -> ssl.SSLContext:
 
 
 @dataclass(frozen=True)
-class _Gateway:
+class Gateway:
     meter: Meter
     upstream: httpx.URL
     protocols: tuple[Protocol, ...]
     client: httpx.Client
 
+    def answer(self, connection: socket.socket) -> None:
+        """Until the other side has no more to ask."""
+        with connection, suppress(OSError):
+            _Handler(connection, self)
+
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
 
-    def __init__(self, connection: socket.socket, gateway: _Gateway) -> None:
+    def __init__(self, connection: socket.socket, gateway: Gateway) -> None:
         self._gateway, self._meter = gateway, gateway.meter
         super().__init__(connection, ("", 0), None)  # type: ignore[arg-type]
 
@@ -97,8 +99,8 @@ class _Handler(BaseHTTPRequestHandler):
         length = self.headers.get("content-length", "")
         if not length.isdecimal() or self.headers.get("content-encoding", "identity") != "identity":
             raise Refusal(411, "Send the request uncompressed, with a Content-Length.")
-        if len(length) > 12 or int(length) > _LARGEST_REQUEST:
-            raise Refusal(413, f"A request may have {_LARGEST_REQUEST >> 20} MB at most.")
+        if len(length) > 12 or int(length) > LARGEST_REQUEST:
+            raise Refusal(413, f"A request may have {LARGEST_REQUEST >> 20} MB at most.")
         body = self.rfile.read(int(length))
         with suppress(ValueError):
             if isinstance(request := json.loads(body), dict):
@@ -175,41 +177,12 @@ def _asking_for_counts(body: bytes, request: Json) -> bytes:
 
 
 @contextmanager
-def serving(listener: socket.socket, meter: Meter, url: str, protocols: tuple[Protocol, ...]) -> Iterator[None]:
-    """Answer whoever connects to `listener`. When the block ends, the meter's account is final."""
-    room = threading.Semaphore(_MOST_CONNECTIONS)
-    waker, woken = socket.socketpair()
-
-    def serve(connection: socket.socket) -> None:
-        try:
-            with connection, suppress(OSError):
-                _Handler(connection, gateway)
-        finally:
-            room.release()
-
-    def accept() -> None:
-        with selectors.DefaultSelector() as selector:
-            for each in (listener, woken):
-                selector.register(each, selectors.EVENT_READ)
-            while all(key.fileobj is listener for key, _ in selector.select()):
-                with suppress(OSError):
-                    connection, _ = listener.accept()
-                    if room.acquire(blocking=False):
-                        threading.Thread(target=serve, args=(connection,), daemon=True).start()
-                    else:
-                        connection.close()
-
+def open_gateway(meter: Meter, url: str, protocols: tuple[Protocol, ...]) -> Iterator[Gateway]:
+    """When the block ends, the meter's account is final."""
     upstream = httpx.URL(url)
     by_proxy = upstream.host not in ("localhost", "127.0.0.1", "::1")
-    client = httpx.Client(verify=_tls(), limits=httpx.Limits(max_connections=None), trust_env=by_proxy)
-    with waker, woken, client:
-        gateway = _Gateway(meter, upstream, protocols, client)
-        (acceptor := threading.Thread(target=accept, daemon=True)).start()
-        patience = 0
+    with httpx.Client(verify=_tls(), limits=httpx.Limits(max_connections=None), trust_env=by_proxy) as client:
         try:
-            yield
-            patience = 60
+            yield Gateway(meter, upstream, protocols, client)
         finally:
-            waker.send(b".")
-            acceptor.join()
-            meter.close(patience)
+            meter.close(_PATIENCE_SECONDS)

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mine_prs.evaluation.gateway.door import accepting
 from mine_prs.evaluation.gateway.meter import Meter
 from mine_prs.evaluation.gateway.purse import Purse
 from mine_prs.evaluation.gateway.replies import read_reply
-from mine_prs.evaluation.gateway.server import serving
+from mine_prs.evaluation.gateway.server import open_gateway
 from mine_prs.evaluation.prices import find_price
 from mine_prs.evaluation.providers import Credentials
 from mine_prs.evaluation.providers import Provider as Named
@@ -43,7 +44,8 @@ def gateway(provider, tmp_path, monkeypatch):
         meter = Meter("m", price, purse or Purse(None), limit, keys, tmp_path / "log.jsonl")
         with (
             socket.create_server(("127.0.0.1", 0)) as listener,
-            serving(listener, meter, named.settings.url, (protocol,)),
+            open_gateway(meter, named.settings.url, (protocol,)) as it,
+            accepting(listener, it.answer),
             httpx.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=120, verify=False) as client,
         ):
             meter.client = client

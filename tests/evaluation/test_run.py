@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from mine_prs.evaluation.agents import split_name
+from tests.cluster import wait_for
 from tests.conftest import needs_sandbox
 from tests.evaluation.provider import KEY
 from tests.evaluation.rig import ONE_REQUEST, rig  # noqa: F401
@@ -97,24 +98,29 @@ def test_a_rejected_key_stops_its_agent_at_once(it):
 
 
 @pytest.mark.slow
-def test_an_interrupted_attempt_keeps_its_cost_and_an_ungraded_one_is_not_run_again(it):
-    asked_twice, release = threading.Event(), threading.Event()
+def test_a_stopped_or_killed_attempt_keeps_its_cost_and_an_ungraded_one_is_not_run_again(it):
+    asked_twice, release = threading.Semaphore(0), threading.Event()
     it.provider.mishap = lambda request: (
-        (asked_twice.set(), release.wait(120), None)[2] if request["messages"][1:] else None
+        (asked_twice.release(), release.wait(600), None)[2] if request["messages"][1:] else None
     )
-    with it.cli.popen(*it.arguments("tiny:good")) as process:
-        assert asked_twice.wait(300)
-        process.send_signal(signal.SIGTERM)
-        process.communicate()
+    for ending in (signal.SIGTERM, signal.SIGKILL):
+        with it.cli.popen(*it.arguments("tiny:good")) as process:
+            assert asked_twice.acquire(timeout=300)
+            process.send_signal(ending)
+            process.communicate()
     release.set()
-    [stopped] = it.cli.json("attempts")
-    assert (stopped["verdict"], stopped["cost_usd"] > ONE_REQUEST) == ("error", True)
+    stopped, killed = it.cli.json("attempts")
+    assert (killed["verdict"], killed["requests"]) == ("error", 2)
+    assert killed["cost_usd"] == stopped["cost_usd"] > ONE_REQUEST
 
-    it.run("tiny:good")
-    with closing(sqlite3.connect(it.cli.home / "mine-prs.sqlite")) as db, db:
-        db.execute("UPDATE attempt SET verdict = NULL, grade = NULL WHERE ending = 'done'")
-    heard = len(it.provider.heard)
-    assert [each["verdict"] for each in it.run("tiny:good")] == ["pass"]
+    with closing(sqlite3.connect(it.cli.home / "mine-prs.sqlite")) as db:
+        with it.cli.popen(*it.arguments("tiny:good")) as process:
+            wait_for(lambda: db.execute("SELECT 1 FROM attempt WHERE ending = 'done'").fetchall())
+            process.kill()
+            assert "cut short after $0.0" in process.communicate()[1]
+        heard = len(it.provider.heard)
+        it.run("tiny:good")
+        assert db.execute("SELECT verdict FROM attempt").fetchall() == [("error",), ("error",), ("pass",)]
     assert len(it.provider.heard) == heard
 
 

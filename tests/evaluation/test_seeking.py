@@ -12,8 +12,9 @@ TREE, VENV = f"{HOME}/cache/sites/a/tree", f"{HOME}/cache/toolchains/venv"
 AROUND = Surroundings(
     Path(TREE),
     [Path(f"{HOME}/cache/sites/a/scratch")],
-    lambda path: path.is_relative_to("/usr") or path.is_relative_to(VENV),
+    [Path("/usr"), Path(VENV)],
     ["my_calc"],
+    ["dev", "etc", "home", "opt", "proc", "root", "tmp", "usr", "var"],
 )
 
 
