@@ -41,13 +41,14 @@ class Cli:
     home: Path
     cwd: Path
     env: dict = field(default_factory=dict)
+    prefix: tuple = ()
 
     def popen(self, *args, env=None, **options):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_PRIVATE)}
         env = {**inherited, "MINE_PRS_HOME": str(self.home), "MINE_PRS_REVIEWER": "Reviewer", **self.env, **(env or {})}
         env.setdefault("MINE_PRS_OFFLINE", "1")
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        argv = [sys.executable, "-m", "mine_prs.cli", *map(str, args)]
+        argv = [*self.prefix, sys.executable, "-m", "mine_prs.cli", *map(str, args)]
         return subprocess.Popen(argv, cwd=self.cwd, env=env, text=True, **(pipes | options))
 
     def __call__(self, *args, code=0, env=None, stdin=""):
