@@ -188,7 +188,7 @@ class Bundle:
         pack = self._path(task.source)
         # Named as the vault was, so that a worker which has the trees from mining is not sent them again.
         path, name = cache / "bundles" / self.sums[task.source][:40], f"{pack.stem}.git"
-        with folders.made_whole(path) as fresh:
+        with folders.kept_whole(path) as fresh:
             if fresh:
                 repo = Repo.create(fresh / name, object_format=object_format(task.task.base))
                 try:

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import json
 import os
 import shutil
 import stat
@@ -68,6 +69,24 @@ def made_whole(path: Path) -> Iterator[Path | None]:
         except OSError:
             if not path.is_dir():  # otherwise another command was quicker
                 raise
+
+
+@contextmanager
+def kept_whole(path: Path) -> Iterator[Path | None]:
+    """As `made_whole`, for a cache entry of few files: it is made again if one of them is lost or changes size."""
+    with locked(path):
+        try:
+            sizes = dict(json.loads((path / "sizes.json").read_bytes()))
+            whole = all((path / name).stat().st_size == size for name, size in sizes.items())
+        except (OSError, ValueError, TypeError):
+            whole = False
+        if not whole:
+            remove(path)
+        with made_whole(path) as fresh:
+            yield fresh
+            if fresh:
+                sizes = {str(it.relative_to(fresh)): it.stat().st_size for it in fresh.rglob("*") if it.is_file()}
+                (fresh / "sizes.json").write_text(json.dumps(sizes))
 
 
 @contextmanager

@@ -72,7 +72,11 @@ def kept_site(host: Host, repo: Repo) -> Iterator[Site]:
         folder = host.cache / "sites" / repo.path.stem / str(slot)
         with folders.locked(folder, wait=False) as free:
             if free:
-                yield Site(host, repo, folder)
+                try:
+                    yield Site(host, repo, folder)
+                except OSError:  # on a full disk, a build may have kept half a file as if it were whole
+                    folders.remove(folder)
+                    raise
                 return
 
 
