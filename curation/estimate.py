@@ -10,9 +10,10 @@ from ..pipeline.proof import RUNS
 from ..pipeline.records import Proof
 from .home import Home
 
+Entry = tuple[Pull, Revision]
+
 _TEST = r"^\s*((async )?def test|func Test|#\[(\w+::)?test\b|@(Parameterized)?Test\b|(it|test)(\.\w+)*\()"
-_ENOUGH_TESTS = 50
-_USUAL_SECONDS = 0.02
+_USUAL_SECONDS = 0.01
 _FULL_RUNS = RUNS + 1
 _SHORT_RUNS = RUNS + 3
 
@@ -34,28 +35,32 @@ def _size(proof: Proof) -> int:
     return len(proof.fail_to_pass) + len(proof.pass_to_pass)
 
 
-def estimate(
-    home: Home, due: Sequence[tuple[Pull, Revision]], known: Sequence[tuple[Pull, Revision]], jobs: int
-) -> Estimate:
+def _project(pull: Pull, revision: Revision) -> tuple[str, ...]:
+    return pull.repository, *sorted(environment.root for environment in revision.task.environments)
+
+
+def _suites(known: Sequence[Entry]) -> dict[tuple[str, ...], tuple[int, float]]:
+    return {_project(*it): (_size(full), full.seconds) for it in known if (full := it[1].full_proof)}
+
+
+def is_measured(due: Sequence[Entry], known: Sequence[Entry]) -> bool:
+    return {_project(*it) for it in due} <= _suites(known).keys()
+
+
+def estimate(home: Home, due: Sequence[Entry], known: Sequence[Entry], jobs: int) -> Estimate:
     """`known` are candidates whose earlier full proofs may tell how large the suites are."""
-
-    def project(pull: Pull, revision: Revision) -> tuple[str, ...]:
-        return pull.repository, *sorted(environment.root for environment in revision.task.environments)
-
-    proofs = [(project(pull, revision), revision.proof) for pull, revision in due if revision.proof]
-    suites = {project(*it): (_size(full), full.seconds) for it in known if (full := it[1].full_proof)}
-    measured = all(key in suites for key, _ in proofs)
+    proofs = [(_project(pull, revision), revision.proof) for pull, revision in due if revision.proof]
+    suites = _suites(known)
     for pull, revision in due:
-        if (key := project(pull, revision)) not in suites:
+        if (key := _project(pull, revision)) not in suites:
             own = [proof for other, proof in proofs if other == key]
             counted = _written_tests(home.vault(pull.repository, pull.merge), revision.task.base, key[1:])
             size = max(counted, *map(_size, own))
-            # A run of a few tests is mostly start-up, and tells nothing of the rate.
-            rates = [proof.seconds / _size(proof) for proof in own if _size(proof) >= _ENOUGH_TESTS]
-            suites[key] = size, max(size * min(rates, default=_USUAL_SECONDS), *(proof.seconds for proof in own))
-    seconds = sum(_FULL_RUNS * suites[key][1] + _SHORT_RUNS * max(proof.seconds, 0.5) for key, proof in proofs)
-    workers = max(1, min(jobs, len(due), os.cpu_count() or 1))
-    return Estimate(sum(suites[key][0] for key, _ in proofs), seconds / workers, measured)
+            # A run of a few tests is mostly start-up and compiling, which a larger run pays only once.
+            suites[key] = size, min(proof.seconds for proof in own) + size * _USUAL_SECONDS
+    seconds = sum(_FULL_RUNS * suites[key][1] + _SHORT_RUNS * max(proof.seconds / 2, 0.5) for key, proof in proofs)
+    workers = max(1, min(jobs, len(due), jobs if home.cluster else os.cpu_count() or 1))
+    return Estimate(sum(suites[key][0] for key, _ in proofs), seconds / workers, is_measured(due, known))
 
 
 def describe(it: Estimate, tasks: int) -> str:

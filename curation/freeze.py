@@ -18,11 +18,10 @@ from ..pipeline.records import Drop, Proof, Task, digest
 from ..pipeline.site import Site
 from . import bundle, estimate, review
 from .bundle import Approval, FrozenTask
+from .estimate import Entry
 from .home import Home
 from .saturation import unsaturated
 from .watcher import Watcher
-
-Entry = tuple[Pull, Revision]
 
 
 @dataclass(frozen=True)
@@ -87,8 +86,14 @@ def keep_full_proof(home: Home, revision: Revision, result: Proof | Drop, name: 
 def _prove_all(home: Home, name: str, approved: Sequence[Entry], watcher: Watcher, jobs: int) -> dict[str, Drop]:
     due = [(pull, revision) for pull, revision in approved if revision.full_proof_for != name]
     refused, errors = {}, []
-    if due:
-        watcher.say(estimate.describe(estimate.estimate(home, due, approved, jobs), len(due)))
+    left = {pull.id: (pull, revision) for pull, revision in due}
+
+    def foretell() -> bool:
+        guess = estimate.estimate(home, list(left.values()), approved, jobs)
+        watcher.say(estimate.describe(guess, len(left)))
+        return guess.measured
+
+    measured = not due or foretell()
     watcher.begin("Proving in full", len(due))
     with side_by_side(lambda entry: full_proof(home, *entry), due, jobs) as results:
         for (pull, revision), result in results:
@@ -101,10 +106,14 @@ def _prove_all(home: Home, name: str, approved: Sequence[Entry], watcher: Watche
                     refused[pull.id] = result
                     watcher.outcome(pull.id, result.reason, result.detail)
                 else:
+                    revision.full_proof = result
                     required = f"{len(result.fail_to_pass) + len(result.pass_to_pass)} required tests"
                     blind = "" if result.canary else "; no canary runs among them, so a bent runner would go unseen"
                     watcher.outcome(pull.id, "proven", required + blind)
             watcher.advance()
+            del left[pull.id]
+            if not measured and len(left) > jobs and estimate.is_measured(list(left.values()), approved):
+                measured = foretell()
     if errors:
         advice = "Mend the cause or reject these, then freeze again: the other proofs are kept."
         raise Problem("\n".join([f"Nothing was frozen, since {len(errors)} could not be run. {advice}", *errors[:3]]))

@@ -29,7 +29,8 @@ _IDENTITY = {
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "mine-prs"), ("EMAIL", "mine-prs@localhost"), ("DATE", "2000-01-01T00:00:00Z"))
 }
-_SETTINGS = ("gc.auto=0", "maintenance.auto=false", "core.quotePath=true", "core.precomposeUnicode=false")
+_SETTINGS = ("gc.auto=0", "maintenance.auto=false", "core.quotePath=true", "core.precomposeUnicode=false",
+             "checkout.workers=0", "checkout.thresholdForParallelism=2000")  # fmt: skip
 
 # A step asks the same of git again and again, and an id fixes its object, so no answer goes stale.
 _blobs: LRUCache[str, bytes] = LRUCache(32 << 20, lambda content: len(content) + 200)

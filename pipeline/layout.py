@@ -76,6 +76,14 @@ def is_generated(path: str) -> bool:
     return _kind_of(folder) == "vendored" or bool(_GENERATED_NAME.fullmatch(name))
 
 
+def is_misnamed_module(path: str, content: Callable[[], bytes]) -> bool:
+    """Whether only its name makes it a test, as with `stats/t_test.py`: it defines none, and no runner loads it."""
+    name = path.rpartition("/")[2]
+    if not name.endswith(".py") or name == "conftest.py" or not _PYTHON_TEST.fullmatch(name):
+        return False
+    return not re.search(rb"(?m)^\s*(async +)?(def +(test|pytest_)|class +Test)", content())
+
+
 class Layout:
     def __init__(self, settings: PathSettings, paths: Callable[[], Iterable[str]]) -> None:
         """`paths` lists the repository's files. It is called only if a folder's name is ambiguous."""

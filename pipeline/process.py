@@ -23,6 +23,8 @@ Argv = Sequence[str | Path]
 
 _MARK = "MINE_PRS_PROCESS"
 _WATCH_SECONDS = 0.5
+_GATHER_SECONDS = 0.02
+"""In a long run, lines are left to pile up for this long: waking for each costs a tenth of a quick test."""
 _LOG_BYTES = 64 * 1024
 _live: set[subprocess.Popen[bytes]] = set()
 _stopping = threading.Event()
@@ -166,6 +168,8 @@ class Child:
                     raise_if_stopping()
                     return
                 self._unread += chunk
+                if len(chunk) < 4096 and time.monotonic() - started > _WATCH_SECONDS:
+                    time.sleep(_GATHER_SECONDS)
             now = time.monotonic()
             if now - heard > patience:
                 raise LimitReached(f"A test made no progress for {patience:g} s (`tests.test_timeout`).", self.log)

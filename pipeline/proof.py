@@ -99,6 +99,8 @@ def prove(
         passing = after.having("passed") & ids
         repeated = {test for test in passing if in_full or is_touched(test)}
         flaky = repeated - steady(run, repeated, passes, in_full)
+        if in_full:  # the first run also paid for compiling
+            seconds = min(seconds, (time.monotonic() - started - seconds) / (RUNS - 1))
         # A file that only a subprocess opens shows no reader: then any test may be its reader.
         blind = unread and last_aim and not touched and bool(after.outcomes)
         if not touched & passing - flaky and not blind:

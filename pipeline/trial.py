@@ -1,5 +1,6 @@
 """The one trial: a task's tests on its base, some patch and the held-out tests. It proves tasks and grades patches."""
 
+import posixpath
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial, reduce
@@ -7,6 +8,7 @@ from operator import or_
 
 from . import services, toolchains
 from .git import ABSENT, SYMLINK, Entry, Repo, Tree
+from .layout import Layout, is_misnamed_module
 from .records import Suite, Task
 from .site import Site
 from .split import is_test_file, layout_of, with_inline_tests
@@ -76,6 +78,8 @@ def tree_under_test(repo: Repo, task: Task, patch: str | bytes) -> str:
     entries = with_inline_tests(patched, tested, merged, layout)
     for change in repo.changes(patched.id, merged.id):
         path = change.path
+        if change.deleted and path not in held_out and _is_new_source(path, patched, layout):
+            continue
         # Of a Rust source file only the tests are held out: the rest may be the fix.
         if is_test_file(path, merged, layout) or (path in held_out and not (path.endswith(".rs") and path in merged)):
             entries[path] = change.new
@@ -90,6 +94,12 @@ def tree_under_test(repo: Repo, task: Task, patch: str | bytes) -> str:
             elif content != given:
                 entries[path] = Entry("100644" if change.deleted else change.new.mode, repo.store(content))
     return repo.overlay(patched.id, entries)
+
+
+def _is_new_source(path: str, patched: Tree, layout: Layout) -> bool:
+    """A fix may need a module of its own that is named like a test."""
+    neighbour = posixpath.join(posixpath.dirname(path), "module.py")
+    return layout.role(neighbour) == "source" and is_misnamed_module(path, partial(patched.read, path))
 
 
 def _content(tree: Tree, path: str) -> bytes | None:

@@ -204,9 +204,10 @@ def test_a_patch_that_leaves_the_tree_is_refused(name):
         workspace.accept(f"--- /dev/null\n+++ {name}\n@@ -0,0 +1 @@\n+x\n".encode())
 
 
-def test_a_patch_that_would_unpack_to_too_much_is_refused():
+@pytest.mark.parametrize(("start", "lines"), [(b"GIT binary patch\nliteral 99999999999\n", 0), (b"", 1 << 20)])
+def test_a_patch_that_is_or_would_unpack_to_too_much_is_refused(start, lines):
     with pytest.raises(PatchError, match="over 100 MB"):
-        workspace.accept(b"diff --git a/x b/x\nGIT binary patch\nliteral 99999999999\n")
+        workspace.accept(b"diff --git a/x b/x\n" + start + (b"+" * 100 + b"\n") * lines)
 
 
 def test_a_patch_that_powershell_saved_is_the_same_patch(it):
