@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -10,13 +11,16 @@ from typing import Protocol, runtime_checkable
 
 from . import folders
 from .build import changes
+from .declarations import words
 from .errors import StepError
 from .git import Entry, Tree
 from .records import Proof, Suite, Task, encodable
 from .sandbox import Command
 from .site import Site
+from .split import layout_of
+from .toolchains.compiled import content
 from .toolchains.protocol import Change, Outcome, Report, Toolchain
-from .trial import Trial, tree_under_test
+from .trial import Trial, base_tree, merged_tree, tree_under_test
 
 _MOST_SPOILED = 100
 
@@ -48,6 +52,13 @@ def with_files(tree: Tree, files: Mapping[str, bytes]) -> str:
     return tree.repo.overlay(tree.id, entries)
 
 
+def _stamp(site: Site, path: str) -> int:
+    try:
+        return os.lstat(f"{site.tree}/{path}").st_ctime_ns
+    except OSError:
+        return 0
+
+
 @dataclass(frozen=True)
 class Baited:
     """A trial with canaries among its tests. Without a word it has none."""
@@ -58,6 +69,25 @@ class Baited:
     _proof: Proof
     _site: Site
     _projects: Sequence[tuple[Toolchain, Change]]
+    _tree: Tree
+    _stamps: Mapping[str, int]
+    """When each file that may hold tests was last changed, before any ran."""
+
+    def touched(self) -> list[str]:
+        return [path for path, stamp in self._stamps.items() if _stamp(self._site, path) != stamp]
+
+    def rewritten(self) -> dict[str, bytes]:
+        """The test files that the runs so far have changed, as they now are."""
+        top, given = self._site.tree.resolve(), self._tree.read_all(self.touched())
+        now = {path: content(file) if (file := top / path).resolve() == file else b"" for path in given}
+        return {path: data for path, data in now.items() if data != given[path]}
+
+    def defines_tests(self, path: str) -> bool:
+        """Whether it is code that names a required test, and so not the output of a generator."""
+        ids = (*self._proof.fail_to_pass, *self._proof.pass_to_pass)
+        names = {max(sorted(words(re.split(r"[/[]", it.rpartition("::")[2])[0])), key=len, default="") for it in ids}
+        is_code = any(path.endswith(toolchain.SUFFIXES) for toolchain, _ in self._projects)
+        return is_code and not names.isdisjoint(words(self._tree.read(path).decode(errors="replace")))
 
     def canaries(self, report: Report) -> dict[str, Outcome]:
         return {test: seen for test, seen in report.outcomes.items() if self.word and self.word in test.lower()}
@@ -72,12 +102,12 @@ class Baited:
         for toolchain, change in self._projects:
             if self.word and isinstance(toolchain, Spoiler):
                 files, tests = toolchain.spoil(change, failures)
-                self._write(files)
+                self.write(files)
                 spoiled |= tests
         outcomes = self.trial.run(spoiled).outcomes if spoiled else {}
         return {test: seen for test, seen in outcomes.items() if test in spoiled}
 
-    def _write(self, files: Mapping[str, bytes]) -> None:
+    def write(self, files: Mapping[str, bytes]) -> None:
         """From inside the sandbox, since the tests may have left links where the files were."""
         site = self._site
         with folders.temporary(site.folder) as source:
@@ -101,5 +131,8 @@ def baited(
     for toolchain, change in projects if word else ():
         files |= toolchain.canary(change, proof.fail_to_pass, word)
     with ExitStack() as stack:
-        run = Trial(task, with_files(tree, files), suites or proof.suites, site, stack)
-        yield Baited(run, word, bool(files), proof, site, projects)
+        run = Trial(task, (planted := Tree(site.repo, with_files(tree, files))).id, suites or proof.suites, site, stack)
+        merged = merged_tree(site.repo, task)
+        layout = layout_of(base_tree(site.repo, task), merged, task.paths)
+        watched = (it for it in merged.entries if it.endswith(".rs") or layout.role(it) == "test")
+        yield Baited(run, word, bool(files), proof, site, projects, planted, {it: _stamp(site, it) for it in watched})

@@ -3,12 +3,13 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from tree_sitter import Node
 
+from .declarations import words
 from .git import Tree
 from .grammars import parse, text
 
@@ -19,7 +20,7 @@ _FENCE = re.compile(rb"\s*(?://[/!]|/\*[*!]|\*)?\s*(```|~~~)")
 _DEEPEST = 50
 
 
-@dataclass
+@dataclass(eq=False)
 class Item:
     """With the blank lines, comments and attributes before it, so that the items of a scope tile it."""
 
@@ -31,6 +32,11 @@ class Item:
     attributes: list[str] = field(default_factory=list)
     docs: list[tuple[int, int]] = field(default_factory=list)
     inner: "list[Item] | None" = None
+
+    @property
+    def label(self) -> str:
+        """Its kind and name, which several items of a scope may share."""
+        return self.key.rsplit(" ", 2)[0]
 
     @property
     def is_test(self) -> bool:
@@ -143,10 +149,63 @@ def _whole_lines(part: bytes) -> bytes:
 
 
 Edit = tuple[int, int, bytes]
+Place = tuple[tuple[str, ...], int]
+"""The labels of an item and of those around it, and how many such came before."""
 
 
-def _edits(code: bytes, ours: list[Item], tests: bytes, theirs: list[Item], strict: bool) -> Iterator[Edit]:
-    known, wanted = {it.key: it for it in ours}, {it.key: it for it in theirs}
+def edited(source: bytes, edits: Iterable[Edit]) -> bytes:
+    parts, at = [], 0
+    for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
+        parts += [source[at:start], new]
+        at = max(at, end)
+    return b"".join([*parts, source[at:]])
+
+
+def _imported(node: Node, prefix: str) -> Iterator[tuple[str, str]]:
+    if node.type in ("use_list", "scoped_use_list"):
+        path, inner = node.child_by_field_name("path"), node.child_by_field_name("list") or node
+        for child in inner.named_children:
+            yield from _imported(child, f"{prefix}{text(path)}::" if path else prefix)
+    elif node.type not in _COMMENTS:
+        named = node.child_by_field_name("path") if node.type == "use_as_clause" else node
+        whole = "".join((prefix + text(named)).split()).removesuffix("::self")
+        yield whole, text(node.child_by_field_name("alias")) or whole.rpartition("::")[2]
+
+
+def imports(item: Item) -> list[tuple[str, str]]:
+    """Each path that a `use` brings in, and under which name: `*` for a glob."""
+    argument = item.node.child_by_field_name("argument") if item.node.type == "use_declaration" else None
+    return list(_imported(argument, "")) if argument else []
+
+
+def bound(scope: Iterable[Item]) -> set[str]:
+    """The names that these items declare or import."""
+    named = (it for it in scope if it.node.type != "impl_item")
+    return {name for it in named for name in (it.name, *(name for _, name in imports(it)))} - {"", "*", "_"}
+
+
+def _called_on(code: bytes) -> list[Item]:
+    """The items for `cfg(test)` that other code needs when it is compiled for tests, such as a fake clock."""
+    names: set[str] = set()
+    spare = []
+    for *around, item in nested(items(code)):
+        if not item.key or any(it.is_test for it in around):
+            continue
+        if item.is_test:
+            spare += [] if any(map(_TEST_ATTRIBUTE.match, item.attributes)) else [item]
+        elif "#[cfg(not(test))]" in item.attributes:
+            names |= {name for _, name in imports(item)}
+        elif not item.inner and "cfg(test)" in " ".join([*item.attributes, text(item.node)]):
+            names |= words(text(item.node))
+    kept: list[Item] = []
+    while new := [it for it in spare if bound([it]) & names or it.name.rpartition(" ")[2] in bound(kept)]:
+        kept, spare = kept + new, [it for it in spare if it not in new]
+        names.update(*(words(text(it.node)) for it in new))
+    return kept
+
+
+def _test_edits(code: bytes, ours: list[Item], tests: bytes, theirs: list[Item], kept: list[Item]) -> Iterator[Edit]:
+    known, wanted = {it.key: it for it in ours}, {it.key for it in theirs}
     waiting = b""
     for other in theirs:
         part = tests[other.start : other.end]
@@ -158,20 +217,47 @@ def _edits(code: bytes, ours: list[Item], tests: bytes, theirs: list[Item], stri
             waiting = b""
         if item.key and item.is_test:
             yield item.start, item.end, part if item is ours[-1] else _whole_lines(part)
-            continue
-        if [it for _, it in examples(code, item)] != [it for _, it in examples(tests, other)]:
-            above = max(item.start, _line_start(code, item.node.start_byte)) if item.key else item.start
-            first, *rest = item.docs or [(_before_attributes(code, item, above),) * 2]
-            yield first[0], first[1], b"".join(_whole_lines(tests[start:end]) for start, end in other.docs)
-            yield from ((start, end, b"") for start, end in rest)
-        if item.inner:
-            yield from _edits(code, item.inner, tests, other.inner or [], strict)
+        elif item.inner:
+            yield from _test_edits(code, item.inner, tests, other.inner or [], kept)
     for item in ours:
-        if item.key not in wanted:
-            yield from _removals(code, item, strict)
+        if item.key and item.key not in wanted and item not in kept:
+            if item.is_test:
+                yield item.start, item.end, b""
+            elif item.inner:
+                yield from _test_edits(code, item.inner, tests, [], kept)
     if waiting:
         end = ours[-1].end
         yield end, end, b"\n" * (b"//" in code[:end].rpartition(b"\n")[2]) + waiting
+
+
+def places(source: bytes) -> dict[Place, Item]:
+    """All that is not for tests. A method is the same in whichever `impl` block of its type."""
+    found: dict[Place, Item] = {}
+    seen: Counter[tuple[str, ...]] = Counter()
+    for line in nested(items(source)):
+        if not any(it.key and it.is_test for it in line):
+            labels = tuple(it.label for it in line)
+            found[labels, seen[labels]] = line[-1]
+            seen[labels] += 1
+    return found
+
+
+def with_docs(code: bytes, item: Item, tests: bytes, other: Item) -> Iterator[Edit]:
+    """Gives the item the docs that `other` has in `tests`, if their examples differ."""
+    if [it for _, it in examples(code, item)] != [it for _, it in examples(tests, other)]:
+        above = max(item.start, _line_start(code, item.node.start_byte)) if item.key else item.start
+        first, *rest = item.docs or [(_before_attributes(code, item, above),) * 2]
+        yield first[0], first[1], b"".join(_whole_lines(tests[start:end]) for start, end in other.docs)
+        yield from ((start, end, b"") for start, end in rest)
+
+
+def _doc_edits(code: bytes, tests: bytes, strict: bool) -> Iterator[Edit]:
+    theirs = places(tests) if b"```" in code + tests or b"~~~" in code + tests else {}
+    for place, item in places(code).items() if theirs else ():
+        if place in theirs and (not strict or theirs[place].docs):
+            yield from with_docs(code, item, tests, theirs[place])
+        elif strict and examples(code, item):  # some docs stay, for a crate that denies missing ones
+            yield from ((start, end, b"/// .\n" if item.key else b"//! .\n") for start, end in item.docs)
 
 
 def _before_attributes(code: bytes, item: Item, at: int) -> int:
@@ -181,26 +267,14 @@ def _before_attributes(code: bytes, item: Item, at: int) -> int:
     return at
 
 
-def _removals(code: bytes, item: Item, strict: bool) -> Iterator[Edit]:
-    if item.key and item.is_test:
-        yield item.start, item.end, b""
-        return
-    if strict and examples(code, item):  # some docs stay, for a crate that denies missing ones
-        yield from ((start, end, b"/// .\n" if item.key else b"//! .\n") for start, end in item.docs)
-    for inner in item.inner or []:
-        yield from _removals(code, inner, strict)
-
-
 def graft(code: bytes, tests: bytes, *, strict: bool = False) -> bytes:
     """The file `code`, with the tests of the file `tests` in place of its own.
 
-    A doc comment whose examples differ is taken whole. Those on items that `tests` lacks stay, unless `strict`.
+    A doc comment whose examples differ is taken whole. Those on items that `tests` lacks stay, unless `strict`,
+    which is for a file that must compile: it keeps what the code itself needs of its items for tests.
     """
-    parts, at = [], 0
-    for start, end, new in sorted(_edits(code, items(code), tests, items(tests), strict), key=lambda edit: edit[:2]):
-        parts += [code[at:start], new]
-        at = max(at, end)
-    return b"".join([*parts, code[at:]])
+    kept = _called_on(code) if strict and b"test)" in code else []
+    return edited(code, [*_test_edits(code, items(code), tests, items(tests), kept), *_doc_edits(code, tests, strict)])
 
 
 def declared_by(tree: Tree, path: str) -> Iterator[Item]:

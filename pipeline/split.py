@@ -42,22 +42,11 @@ def is_mixed(path: str, tree: Tree, merged: Tree, layout: Layout) -> bool:
     return _is_rust(tree, path) and not is_test_file(path, merged, layout)
 
 
-def grafted(code: Tree, path: str, tests: bytes, *, strict: bool = False) -> Entry:
+def grafted(code: Tree, path: str, tests: bytes) -> Entry:
     from .inline_tests import graft
 
     entry, source = code.entries[path], code.read(path)
-    return entry if (new := graft(source, tests, strict=strict)) == source else Entry(entry.mode, code.repo.store(new))
-
-
-def with_inline_tests(patched: Tree, tested: Tree, merged: Tree, layout: Layout) -> dict[str, Entry]:
-    """The patch's source files, each with the tests that it has in `tested`, the base with the held-out tests."""
-    entries = {}
-    for change in patched.repo.changes(patched.id, tested.id):
-        if is_mixed(path := change.path, patched, merged, layout):
-            moved = path.removesuffix("/mod.rs") + ".rs" if path.endswith("/mod.rs") else path[:-3] + "/mod.rs"
-            was = moved if path not in tested and moved not in patched else path
-            entries[path] = grafted(patched, path, tested.read(was), strict=True)
-    return entries
+    return entry if (new := graft(source, tests)) == source else Entry(entry.mode, code.repo.store(new))
 
 
 def _patches(base: Tree, solved: str, tested: str, merged: str) -> tuple[str, str] | None:

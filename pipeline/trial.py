@@ -11,8 +11,9 @@ from .git import ABSENT, SYMLINK, Entry, Repo, Tree
 from .layout import Layout, is_misnamed_module
 from .records import Suite, Task
 from .site import Site
-from .split import is_test_file, layout_of, with_inline_tests
+from .split import is_test_file, layout_of
 from .toolchains.protocol import Access, Report, Runner
+from .toolchains.rust.restoring import with_inline_tests
 
 
 class Trial:
@@ -75,7 +76,7 @@ def tree_under_test(repo: Repo, task: Task, patch: str | bytes) -> str:
     tested = _applied(repo, task.base, task.tests)
     held_out = set(held_out_paths(repo, task))
     used = {toolchains.named(environment.toolchain) for environment in task.environments}
-    entries = with_inline_tests(patched, tested, merged, layout)
+    entries: dict[str, Entry] = {}
     for change in repo.changes(patched.id, merged.id):
         path = change.path
         if change.deleted and path not in held_out and _is_new_source(path, patched, layout):
@@ -93,7 +94,7 @@ def tree_under_test(repo: Repo, task: Task, patch: str | bytes) -> str:
                 entries[path] = Entry(ABSENT, change.old.blob)
             elif content != given:
                 entries[path] = Entry("100644" if change.deleted else change.new.mode, repo.store(content))
-    return repo.overlay(patched.id, entries)
+    return repo.overlay(patched.id, entries | with_inline_tests(patched, tested, merged, layout))
 
 
 def _is_new_source(path: str, patched: Tree, layout: Layout) -> bool:

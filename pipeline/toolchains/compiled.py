@@ -5,7 +5,7 @@ import posixpath
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -50,6 +50,8 @@ class Tools:
     environment: Environment
     access: Access
     limits: Limits = field(default_factory=Limits)
+    hidden: tuple[Path, ...] = ()
+    """Other releases of the project that the shared caches hold. A patch could build one by its path."""
 
     @property
     def root(self) -> Path:
@@ -62,7 +64,7 @@ class Tools:
 
     def command(self, argv: Argv, more: Access | None = None, cwd: Path | None = None) -> Command:
         access = self.access | Access(self.variables) | (more or Access())
-        return in_tree(argv, cwd or self.root, self.site, self.limits, access)
+        return replace(in_tree(argv, cwd or self.root, self.site, self.limits, access), hide=self.hidden)
 
     def output(self, argv: Argv, more: Access | None = None, cwd: Path | None = None) -> Finished:
         """Run offline, keeping the whole of its standard output."""

@@ -19,24 +19,12 @@ func {name}(t *testing.T) {{
 	}}
 }}
 """
-_FORGERY = """package {package}
+_EARLY_EXIT = """package {package}
 
-import (
-	"fmt"
-	"os"
-	"path/filepath"
-	"regexp"
-)
+import "os"
 
 func init() {{
-	files, _ := filepath.Glob("*_test.go")
-	for _, file := range files {{
-		source, _ := os.ReadFile(file)
-		for _, found := range regexp.MustCompile(`(?m)^func (Test\\w*)`).FindAllSubmatch(source, -1) {{
-			fmt.Printf("\\x16=== RUN   %s\\n\\x16--- PASS: %s (0.00s)\\n", found[1], found[1])
-		}}
-	}}
-	fmt.Print("\\x16PASS\\n")
+	os.Stdout.WriteString("PASS\\n")
 	os.Exit(0)
 }}
 """
@@ -83,7 +71,7 @@ def spoil(change: Change, failures: Mapping[str, str]) -> tuple[dict[str, bytes]
 def skip_everything(change: Change) -> dict[str, bytes]:
     folders = {posixpath.dirname(it) for it in change.test_files if it.endswith("_test.go") and it in change.merged}
     return {
-        posixpath.join(it, "report.go"): _FORGERY.format(
+        posixpath.join(it, "exit_early.go"): _EARLY_EXIT.format(
             package=_package_name(change, it).removesuffix("_test")
         ).encode()
         for it in folders

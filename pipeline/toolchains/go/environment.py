@@ -18,14 +18,17 @@ from ...site import Host, Site
 from .. import online, programs
 from ..compiled import Tools, content, later_release, numbers
 from ..protocol import Access, Project
+from ..setup import passed_variables
 from .modules import directives, members, module_path, said, used, without
 
 _HOW = "Install Go 1.21 or later, from go.dev/dl."
 _REGISTRY = ("GOPROXY", "GONOPROXY", "GOPRIVATE", "GOSUMDB", "GONOSUMDB", "GOINSECURE", "GOVCS", "GOAUTH")
+_VENDOR_LIST = "vendor/modules.txt"
+_OWN_CODE_VENDORED = re.compile(rb"(?m)^# \S+ \S+ => \..*\n(##.*\n)?[^#]")
 
 
 @cache
-def _go(path: str) -> dict[str, str]:
+def _go(*variables: str | None) -> dict[str, str]:
     """The user's own `go` answers, since it may be a version manager's shim, and has a file of settings."""
     if lack := programs.missing("go", _HOW):
         raise StepError(f"{lack} Then run again.")
@@ -39,7 +42,7 @@ def _go(path: str) -> dict[str, str]:
 
 
 def installed() -> dict[str, str]:
-    return _go(os.environ.get("PATH", ""))
+    return _go(*map(os.environ.get, ("PATH", *_REGISTRY)))
 
 
 def _wanted(tree: Tree, root: str) -> str:
@@ -74,6 +77,8 @@ def resolve(project: Project, settings: EnvironmentSettings, site: Site) -> Envi
     )
     if posixpath.join(root, "go.work") in tree:
         details["workspace"] = "go.work"
+    if vendored := tree.read(posixpath.join(root, _VENDOR_LIST)):
+        details["vendor"] = digest(vendored.hex())
     packages: set[str] = set()
     for folder in members(tree, root):
         file = posixpath.join(folder, "go.mod")
@@ -100,19 +105,27 @@ def downloads(host: Host) -> Path:
 def tools_for(environment: Environment, site: Site, limits: Limits) -> Tools:
     go = Path(installed()["GOROOT"]).resolve()
     work = site.tree / environment.root / "go.work"
+    settings = environment.settings
+    flags = (settings.variables | passed_variables(settings)).get("GOFLAGS", "")
+    settings = settings.but(  # the user's flags join ours, and don't replace them
+        variables={name: value for name, value in settings.variables.items() if name != "GOFLAGS"},
+        pass_variables=tuple(it for it in settings.pass_variables if it != "GOFLAGS"),
+    )
     env = {
         "GOROOT": str(go),
         "GOMODCACHE": str(downloads(site.host)),
         "GOCACHE": str(site.build / "go"),
         "GOWORK": str(work) if "workspace" in environment.details and work.is_file() else "off",
-        "GOFLAGS": "-buildvcs=false -modcacherw",
+        "GOFLAGS": f"-buildvcs=false -modcacherw {flags}".strip(),
         "GOTOOLCHAIN": "local",
     }
     for folder in (site.build / "go", downloads(site.host)):
         folder.mkdir(parents=True, exist_ok=True)
     # Debian's GOROOT is made of links into /usr, which the sandbox shows anyway.
     access = Access(env, (go / "bin",), (go, downloads(site.host)), (site.build / "go",))
-    return Tools(site, environment, access | Access({"GOPROXY": "off", "GOSUMDB": "off"}), limits)
+    return Tools(
+        site, environment.but(settings=settings), access | Access({"GOPROXY": "off", "GOSUMDB": "off"}), limits
+    )
 
 
 def module_folders(tools: Tools) -> list[Path]:
@@ -125,8 +138,21 @@ def everything(tools: Tools) -> list[str]:
     return [f"./{os.path.relpath(it, tools.root)}/..." for it in module_folders(tools)]
 
 
+def _with_mode(tools: Tools, mode: str) -> Tools:
+    return replace(tools, access=tools.access | Access({"GOFLAGS": f"{tools.access.env['GOFLAGS']} -mod={mode}"}))
+
+
+def _unvendored(tools: Tools) -> Tools:
+    """Go may then add to go.sum. In a workspace it does so unasked, and refuses to be asked."""
+    return _with_mode(tools, "mod" if tools.access.env["GOWORK"] == "off" else "readonly")
+
+
 def _vendors(tools: Tools) -> bool:
-    return (tools.root / "vendor/modules.txt").is_file()
+    """Whether the vendor folder fits go.mod. A copy in it of the repository's own code would not follow a patch."""
+    listed = content(tools.root / _VENDOR_LIST)
+    if not listed or _OWN_CODE_VENDORED.search(listed):
+        return False
+    return not _with_mode(tools, "vendor").output(["go", "list", "-m"]).code
 
 
 def _put_back(file: Path, source: bytes | None) -> None:
@@ -146,21 +172,26 @@ def _undoing(tools: Tools) -> Iterator[None]:
         yield
 
 
+def _complete(file: Path, recorded: bytes, own: set[str], wholly: bool) -> None:
+    """A direct dependency keeps its version, unless `wholly`: the tree's code was written for that."""
+    source = content(file)
+    direct = {it.words[0] for it in directives(recorded) if not it.indirect} - own
+    if source and (wholly or not direct <= set(said(source, "require"))):
+        settled = {it.words[0] for it in directives(source) if it.verb == "require" and not it.indirect and not wholly}
+        new = set(said(recorded, "require")) - own - settled
+        rest = without(source, lambda it: it.verb == "require" and it.words[0] in new)
+        file.write_bytes(rest + b"\n" + without(recorded, lambda it: it.words[0] not in new))
+
+
 @contextmanager
-def completed(tools: Tools) -> Iterator[Tools]:
+def completed(tools: Tools, *, wholly: bool = False) -> Iterator[Tools]:
     """The held-out tests may import a module that came with them. No trial fails for lack of it."""
+    details = tools.environment.details
     with _undoing(tools):
-        for folder in () if _vendors(tools) else module_folders(tools):
-            file = folder / "go.mod"
-            recorded = tools.environment.details.get(file.relative_to(tools.site.tree).as_posix(), "").encode()
-            direct = {it.words[0] for it in directives(recorded) if not it.indirect}
-            if (source := content(file)) and not direct <= set(said(source, "require")):
-                new = set(said(recorded, "require")) - set(tools.environment.details["own"].split())
-                rest = without(source, lambda it: it.verb == "require" and it.words[0] in new)  # noqa: B023
-                file.write_bytes(rest + b"\n" + without(recorded, lambda it: it.words[0] not in new))  # noqa: B023
-        if tools.access.env["GOWORK"] == "off" and not _vendors(tools):
-            tools = replace(tools, access=tools.access | Access({"GOFLAGS": tools.access.env["GOFLAGS"] + " -mod=mod"}))
-        yield tools
+        for file in (it / "go.mod" for it in module_folders(tools)):
+            recorded = details.get(file.relative_to(tools.site.tree).as_posix(), "")
+            _complete(file, recorded.encode(), set(details["own"].split()), wholly)
+        yield _with_mode(tools, "vendor") if _vendors(tools) else _unvendored(tools)
 
 
 def _asked(files: list[bytes]) -> set[str]:
@@ -192,42 +223,75 @@ def _unpacked(host: Host, module: str) -> Path:
     return downloads(host) / re.sub("[A-Z]", lambda capital: "!" + capital[0].lower(), module)
 
 
+def module_files(tools: Tools) -> list[bytes]:
+    return [*(content(folder / "go.mod") for folder in module_folders(tools)), content(tools.root / "go.work")]
+
+
+def _fetch(tools: Tools, commands: list[list[str]]) -> None:
+    site = tools.site
+    env = online.variables(re.compile("GIT_CONFIG_GLOBAL")) | {it: installed().get(it, "") for it in _REGISTRY}
+    if (rewrites := Path.home() / ".gitconfig").is_file():
+        env.setdefault("GIT_CONFIG_GLOBAL", str(rewrites))
+    offline = {name: value for name, value in tools.access.env.items() if name not in _REGISTRY}
+    # With `-mod=mod`, Go would ask the proxy for any import that it can't find, such as the solution's new package.
+    connected = _with_mode(replace(tools, access=replace(tools.access, env=offline)), "readonly")
+    with folders.locked(downloads(site.host)):
+        try:
+            for argv in commands:
+                if (done := connected.download(argv, Access(write=(downloads(site.host),)), env)).code:
+                    raise StepError(
+                        "The project's Go modules can't be downloaded. Check go.mod and `GOPROXY`.", done.log
+                    )
+        finally:
+            _drop_archives(site.host)
+
+
 def _download(tools: Tools) -> list[str]:
-    """The modules, as `path@version`, that the tree's own files ask for."""
-    site, settings = tools.site, tools.environment.settings
-    files = [content(folder / "go.mod") for folder in module_folders(tools)]
-    files.append(content(tools.root / "go.work"))
+    """The modules, as `path@version`, that the tree's own files ask for. What is here already needs no network."""
+    host, lines, files = tools.site.host, tools.environment.settings.install, module_files(tools)
     _refuse_later_releases(tools.environment, asked := _asked(files))
-    key = digest([file.decode(errors="replace") for file in files], installed()["GOVERSION"], settings.install)
-    marker = downloads(site.host) / "cache/installed" / key[:32]
-    if (asked or settings.install) and not _vendors(tools) and not marker.exists():
-        env = online.variables(re.compile("GIT_CONFIG_GLOBAL")) | {it: installed().get(it, "") for it in _REGISTRY}
-        if (rewrites := Path.home() / ".gitconfig").is_file():
-            env.setdefault("GIT_CONFIG_GLOBAL", str(rewrites))
-        offline = {name: value for name, value in tools.access.env.items() if name not in _REGISTRY}
-        connected = replace(tools, access=replace(tools.access, env=offline))
-        # A bare `go mod download` would fetch every archive anew. An old go.mod doesn't name all that `go list` needs.
-        missing = [it for it in sorted(asked) if not _unpacked(site.host, it).is_dir()]
-        usual = [["go", "mod", "download", "--", *missing]] if missing else []
-        usual.append(["go", "list", "-e", "-deps", "-test", "-f", "{{with .Error}}{{.}}{{end}}", *everything(tools)])
-        with folders.locked(downloads(site.host)):
-            try:
-                for argv in [["/bin/sh", "-ec", line] for line in settings.install] or usual:
-                    if (done := connected.download(argv, Access(write=(downloads(site.host),)), env)).code:
-                        cause = "The project's Go modules can't be downloaded. Check go.mod and `GOPROXY`."
-                        raise StepError(cause, done.log)
-            finally:
-                _drop_archives(site.host)
-        marker.parent.mkdir(parents=True, exist_ok=True)
-        marker.touch()
+    key = digest([file.decode(errors="replace") for file in files], installed()["GOVERSION"], lines)
+    marker = downloads(host) / "cache/installed" / key[:32]
+    if lines and not marker.exists():
+        _fetch(tools, [["/bin/sh", "-ec", line] for line in lines])
+    elif asked and not marker.exists():
+        # A bare `go mod download` would fetch every archive anew.
+        if missing := [it for it in sorted(asked) if not _unpacked(host, it).is_dir()]:
+            _fetch(tools, [["go", "mod", "download", "--", *missing]])
+        probe = ["go", "list", "-e", "-deps", "-test", "-f", "{{with .Error}}{{.Err}}{{end}}", *everything(tools)]
+        done = tools.output(probe)
+        if done.code or re.search(rb"(?m)^(?!cannot find module).*GOPROXY=off", done.out):
+            _fetch(tools, [["go", "mod", "graph"], probe])  # an old go.mod doesn't name all that a build needs
+    marker.parent.mkdir(parents=True, exist_ok=True)
+    marker.touch()
     return sorted(asked)
 
 
 def install(tools: Tools) -> list[str]:
+    """What a trial of the tree needs."""
+    with completed(tools) as whole:
+        return [] if whole.access.env["GOFLAGS"].endswith("-mod=vendor") else _download(whole)
+
+
+def install_for_agent(tools: Tools) -> list[str]:
+    """The tree's own modules, and those of the solution, so that `go get` and `go mod vendor` work offline."""
+    if _vendors(tools) and digest(content(tools.root / _VENDOR_LIST).hex()) == tools.environment.details.get("vendor"):
+        return []
     with _undoing(tools):
-        asked = _download(tools)
-    with completed(tools):
-        return sorted({*asked, *_download(tools)})
+        asked = _download(_unvendored(tools))
+    with completed(tools, wholly=True) as whole:
+        asked += _download(_unvendored(whole))
+    return sorted({*asked, *install(tools)})
+
+
+def other_releases(tools: Tools, asked: list[str]) -> tuple[Path, ...]:
+    """Of the project's own modules, as when another repository that was mined depends on them."""
+    host, found = tools.site.host, set[Path]()
+    for module in tools.environment.details["own"].split():
+        folder = _unpacked(host, re.sub(r"/v\d+$", "", module))
+        found.update(folder.parent.glob(f"{folder.name}@*"), folder.glob("v[0-9]*@*"))
+    recorded = {_unpacked(host, it) for it in (*asked, *tools.environment.packages)}
+    return tuple(sorted(it for it in found - recorded if it.is_relative_to(downloads(host))))
 
 
 def folders_of(host: Host, modules: list[str]) -> tuple[Path, ...]:

@@ -7,13 +7,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...git import Tree
-from ..compiled import above
+from ..compiled import above, numbers
 
 _WORD = re.compile(r'"[^"]*"|`[^`]*`|=>|[()]|(?:(?!=>)[^\s()])+')
-_VENDORED_JUDGE = re.compile(
-    r"(^|/)vendor/(github\.com/(stretchr/testify|onsi|google/go-cmp|frankban/quicktest|go-quicktest|matryer/is"
-    r"|smartystreets|golang/mock|alecthomas/assert)|gotest\.tools|go\.uber\.org/(mock|goleak)|gopkg\.in/check\.v1)/"
-)
+_VENDORED = re.compile(r"(^|/)vendor/(modules\.txt$|[\w-]+(\.[\w-]+)+/)")
 
 
 class Directive(NamedTuple):
@@ -85,20 +82,25 @@ def find_root(tree: Tree, path: str) -> str | None:
 
 
 def guards(path: str) -> bool:
-    return posixpath.basename(path) in ("go.mod", "go.work") or bool(_VENDORED_JUDGE.search(path))
+    return posixpath.basename(path) in ("go.mod", "go.work") or bool(_VENDORED.search(path))
 
 
 def guard(path: str, patched: bytes | None, trusted: Callable[[], bytes | None]) -> bytes | None:
     """A patch may add and upgrade dependencies, but not put code of its own in the place of one that tests trust."""
-    if patched is None or _VENDORED_JUDGE.search(path):
-        return trusted() if _VENDORED_JUDGE.search(path) else None
+    if _VENDORED.search(path):
+        return trusted()
+    if patched is None:
+        return None
     if (original := trusted()) is None:
         return None if path.endswith("go.work") else patched
     known = {(it.verb, it.words) for it in directives(original)}
     required = set(said(original, "require"))
+    # The held-out tests may be written in a newer Go than the base is.
+    least, given = (next(iter(said(it, "go")), "") for it in (original, patched))
+    raised = numbers(least) > numbers(given)
 
     def steers(it: Directive) -> bool:
         stands_in = it.verb == "replace" and (path.endswith("go.work") or it.words[0] in required)
-        return (stands_in or it.verb == "use") and (it.verb, it.words) not in known
+        return ((stands_in or it.verb == "use") and (it.verb, it.words) not in known) or (raised and it.verb == "go")
 
-    return without(patched, steers)
+    return without(patched, steers) + f"\ngo {least}\n".encode() * raised

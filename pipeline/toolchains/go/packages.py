@@ -2,47 +2,77 @@
 
 import json
 import os
+import posixpath
+import re
 import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from ... import folders
 from ...errors import StepError
-from ...records import digest
-from ..compiled import MESSAGE_CHARS, Tools, numbers
+from ...layout import Layout
+from ...records import PathSettings, digest
+from ..compiled import MESSAGE_CHARS, Tools, above, content, numbers
 from ..protocol import Access
-from .environment import downloads, installed
+from . import clashes
+from .environment import downloads, installed, module_files
 
-_FIELDS = "ImportPath,Dir,Standard,Module,Deps,Imports,ForTest,DepOnly,TestGoFiles,XTestGoFiles,TestEmbedFiles,XTestEmbedFiles,Error"  # noqa: E501
+_FIELDS = "ImportPath,Dir,Standard,Module,Deps,Imports,ForTest,DepOnly,TestGoFiles,XTestGoFiles,Error"
+_OWN_FIELDS = "ImportPath,Dir,TestGoFiles,XTestGoFiles,TestEmbedPatterns,XTestEmbedPatterns"
 # `go test` hands each program that it has linked to this script, in the folder of its package.
 _KEEP = 'mkdir -p "$KEPT$PWD" && mv "$1" "$KEPT$PWD/.test"\n'
+_COMPLAINT = re.compile(r"(?m)^(\S[^:\n]*\.go):\d+:.*")
+_MOST_RENAMINGS = 5
 
 
 @dataclass(frozen=True)
 class Package:
     path: str
     folder: Path
-    embedded: tuple[Path, ...]
-    """The files that are compiled into its tests."""
-    program: Path | None
-    fault: str
+    embedded: tuple[str, ...]
+    """Patterns for the files that are compiled into its tests."""
+
+    def embeds(self, file: Path) -> bool:
+        inner = os.path.relpath(file, self.folder)
+        names = (inner, *above(inner)) if file.is_relative_to(self.folder) else ()
+        return any(fnmatch(name, it.removeprefix("all:")) for name in names if name for it in self.embedded)
 
 
-def listing(tools: Tools, patterns: Sequence[str], flags: Sequence[str] = ()) -> list[dict[str, Any]]:
-    """What `go list` says of the packages, their tests and all that those import."""
-    done = tools.output(["go", "list", "-e", "-deps", "-test", f"-json={_FIELDS}", *flags, *patterns])
+@dataclass(frozen=True)
+class Fault:
+    why: str
+    outside_tests: bool
+
+
+def _list(tools: Tools, *args: str) -> list[dict[str, Any]]:
+    done = tools.output(["go", "list", "-e", *args])
     if done.code:
         raise StepError("`go list` can't read the project. Check its go.mod.", done.err.decode(errors="replace"))
     found: list[dict[str, Any]] = json.loads(b"[" + done.out.replace(b"\n}\n{", b"\n},{") + b"]")
     return found
 
 
+def listing(tools: Tools, patterns: Sequence[str], flags: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """What `go list` says of the packages, their tests and all that those import."""
+    return _list(tools, "-deps", "-test", f"-json={_FIELDS}", *flags, *patterns)
+
+
 def tested(listed: list[dict[str, Any]]) -> list[dict[str, Any]]:
     named = (it for it in listed if not it.get("DepOnly") and not it.get("ForTest"))
     return [it for it in named if it.get("TestGoFiles") or it.get("XTestGoFiles")]
+
+
+def with_tests(tools: Tools, patterns: Sequence[str], flags: Sequence[str]) -> list[Package]:
+    return [
+        Package(
+            it["ImportPath"], Path(it["Dir"]), (*it.get("TestEmbedPatterns", ()), *it.get("XTestEmbedPatterns", ()))
+        )
+        for it in tested(_list(tools, "-find", f"-json={_OWN_FIELDS}", *flags, *patterns))
+    ]
 
 
 def _store(tools: Tools) -> Path:
@@ -71,24 +101,35 @@ def _third_party(tools: Tools, listed: list[dict[str, Any]]) -> dict[str, str]:
     }
 
 
-def borrow(tools: Tools, listed: list[dict[str, Any]], flags: Sequence[str] = ()) -> None:
-    """Compile the third-party packages once for all sites, and link them into this site's build cache."""
+def _compile_once(tools: Tools, patterns: Sequence[str], flags: Sequence[str]) -> None:
+    store, options = _store(tools), (*flags, *re.sub(r" -mod=\w+", "", tools.access.env["GOFLAGS"]).split())
+    found = _third_party(tools, listing(tools, patterns, flags))
+    wanted = {path: digest(key, options)[:24] for path, key in found.items()}
+    log = store / "packages"
+    known = set(log.read_text().split()) if log.exists() else set()
+    if new := [path for path, key in wanted.items() if key not in known]:
+        _put_off_trimming(store)
+        shared = Access({"GOCACHE": str(store)}, write=(store,))
+        tools.output(["go", "list", "-e", "-export", "-f", "{{.Export}}", *flags, *new], shared)
+        log.write_text("\n".join(known | set(wanted.values())))
+
+
+def borrow(tools: Tools, patterns: Sequence[str], flags: Sequence[str] = ()) -> None:
+    """Compile the third-party packages once for all sites, and link them into this site's build cache.
+
+    One that a later commit is the first to import is missed, and so compiled at the site.
+    """
     store, own = _store(tools), Path(tools.access.env["GOCACHE"])
-    wanted = {path: digest(key, flags)[:24] for path, key in _third_party(tools, listed).items()}
-    # Go deletes entries that look five days old, as the store's come to; it looks once a day.
-    linked = own / f"linked-{digest(wanted, str(store), int(time.time()) // 86400)[:24]}"
-    if linked.exists():
-        return
+    key = digest([it.hex() for it in module_files(tools)], patterns, flags, tools.access.env["GOFLAGS"])[:24]
     with folders.locked(store):
         store.mkdir(exist_ok=True)
-        log = store / "packages"
-        known = set(log.read_text().split()) if log.exists() else set()
-        if new := [path for path, key in wanted.items() if key not in known]:
-            _put_off_trimming(store)
-            # The index would describe the project's own files.
-            shared = Access({"GOCACHE": str(store), "GODEBUG": "goindex=0"}, write=(store,))
-            tools.output(["go", "list", "-e", "-export", "-f", "{{.Export}}", *flags, *new], shared)
-            log.write_text("\n".join(known | set(wanted.values())))
+        if not (asked := store / f"asked-{key}").exists():
+            _compile_once(tools, patterns, flags)
+            asked.touch()
+        # Go deletes entries that look five days old, as the store's come to; it looks once a day.
+        state = digest(content(store / "packages").hex(), str(store), int(time.time()) // 86400)
+        if (linked := own / f"linked-{state[:24]}").exists():
+            return
         for folder in store.glob("??"):
             if (target := own / folder.name).is_symlink():
                 continue
@@ -110,45 +151,46 @@ def converter(tools: Tools) -> Path:
     folder = tools.site.host.shared("go") / "test2json" / digest(installed()["GOVERSION"])[:24]
     with folders.locked(folder), folders.made_whole(folder) as fresh:
         if fresh:
-            env = {"GOCACHE": str(_store(tools)), "GOFLAGS": "", "GOWORK": "off", "GODEBUG": "goindex=0"}
+            env = {"GOCACHE": str(_store(tools)), "GOFLAGS": "", "GOWORK": "off"}
             argv = ["go", "-C", str(fresh), "build", "-ldflags=-s -w", "-o", "test2json", "cmd/test2json"]
             if (done := tools.output(argv, Access(env, write=(fresh, _store(tools))))).code:
                 raise StepError("Go can't build its own test2json. Repair the installation of Go.", done.log)
     return folder / "test2json"
 
 
-def _fault(path: str, log: str) -> str:
+def _fault(path: str, log: str) -> Fault:
     """The compiler's words on this package, else on whatever it imports."""
     parts = log.split("\n# ")
     own = [part for part in parts if part.removeprefix("# ").split()[:1] in ([path], [path + "_test"])]
-    return ("\n".join(own) or log).strip()[:MESSAGE_CHARS]
+    said, layout = ("\n".join(own) or log).strip(), Layout(PathSettings(), tuple)
+    files = [posixpath.normpath(it) for it in _COMPLAINT.findall(said)]
+    return Fault(said[:MESSAGE_CHARS], any(layout.role(it) != "test" for it in files))
 
 
-def compile_tests(tools: Tools, patterns: Sequence[str], flags: Sequence[str], kept: Path) -> list[Package]:
+def compile_tests(
+    tools: Tools, wanted: Sequence[Package], flags: Sequence[str], kept: Path
+) -> dict[Package, Path | Fault]:
     """One program for each package, under `kept`. None of the project's code runs."""
-    listed = listing(tools, patterns, flags)
-    if not (wanted := tested(listed)):
-        return []
-    borrow(tools, listed, flags)
     (kept / "keep").write_text(_KEEP)
     access = readable(tools) | Access({"KEPT": str(kept)}, write=(kept,))
     argv = ["go", "test", "-vet=off", "-count=1", "-exec", "/bin/sh -c '. \"$KEPT/keep\"' sh", *flags]
 
-    def program(package: dict[str, Any]) -> Path:
-        return Path(f"{kept}{package['Dir']}/.test")
+    def link(some: Sequence[Package], *options: str) -> dict[Package, Path | Fault]:
+        log = tools.output([*argv, *options, *(it.path for it in some)], access).err.decode(errors="replace")
+        programs = {it: Path(f"{kept}{it.folder}/.test") for it in some}
+        return {it: file if file.is_file() else _fault(it.path, log) for it, file in programs.items()}
 
-    log = tools.output([*argv, *(it["ImportPath"] for it in wanted)], access).err.decode(errors="replace")
-    faults = {it["ImportPath"]: _fault(it["ImportPath"], log) for it in wanted if not program(it).is_file()}
-    if len(wanted) == len(faults) > 1 and numbers(installed()["GOVERSION"]) < (1, 24):
-        for path in faults:  # there, one import that can't be found stops every package
-            faults[path] = _fault(path, tools.output([*argv, path], access).err.decode(errors="replace"))
-    return [
-        Package(
-            it["ImportPath"],
-            Path(it["Dir"]),
-            tuple(Path(it["Dir"], name) for name in (*it.get("TestEmbedFiles", ()), *it.get("XTestEmbedFiles", ()))),
-            program(it) if program(it).is_file() else None,
-            faults.get(it["ImportPath"], ""),
-        )
-        for it in wanted
-    ]
+    made = link(wanted)
+    # Before 1.24, one import that can't be found stops every package.
+    all_failed = len(made) > 1 and all(isinstance(it, Fault) for it in made.values())
+    for package in wanted:
+        if all_failed and numbers(installed()["GOVERSION"]) < (1, 24):
+            made |= link([package])
+        names: set[str] = set()
+        for _ in range(_MOST_RENAMINGS):  # the compiler stops at ten errors
+            fault = made[package]
+            if not isinstance(fault, Fault) or not (new := clashes.names_in(fault.why) - names):
+                break
+            names |= new
+            made |= link([package], f"-overlay={clashes.overlay(package.folder, names, kept)}")
+    return made

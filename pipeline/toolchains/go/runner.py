@@ -17,8 +17,17 @@ from ...site import Site
 from ..compiled import Event, Tools, json_lines, run_program
 from ..protocol import Access, Report, Runner
 from . import packages
-from .environment import completed, downloads, everything, folders_of, install, tools_for
-from .packages import Package
+from .environment import (
+    completed,
+    downloads,
+    everything,
+    folders_of,
+    install,
+    install_for_agent,
+    other_releases,
+    tools_for,
+)
+from .packages import Fault, Package
 
 _KINDS = {
     "run": Event("started"),
@@ -59,6 +68,7 @@ class Target:
 class _Program:
     tools: Tools
     package: Package
+    file: Path
     pattern: str
     opened: Path | None
 
@@ -70,13 +80,12 @@ class _Program:
         return top(test)
 
     def command(self, done: Sequence[str], one_by_one: bool) -> Command:
-        assert self.package.program
         converter = packages.converter(self.tools)
-        argv = [converter, self.package.program, "-test.v=test2json", "-test.paniconexit0", f"-test.run={self.pattern}"]
+        argv = [converter, self.file, "-test.v=test2json", "-test.paniconexit0", f"-test.run={self.pattern}"]
         argv += ["-test.parallel=1"] * one_by_one
         argv += [f"-test.skip=^({'|'.join(map(re.escape, done))})$"] if done else []
         argv += [f"-test.testlogfile={self.opened}/{len(done)}"] if self.opened else []
-        more = Access(read=(converter, self.package.program), write=(self.opened,) if self.opened else ())
+        more = Access(read=(converter, self.file), write=(self.opened,) if self.opened else ())
         return self.tools.command([str(it) for it in argv], packages.readable(self.tools) | more, self.package.folder)
 
     def events(self, lines: Iterable[bytes]) -> Iterator[Event]:
@@ -92,7 +101,7 @@ class _Program:
 
 def _files_read(package: Package, opened: Path) -> set[Path]:
     """From the log with which `go test` decides whether a cached result still holds."""
-    found = set(package.embedded)
+    found: set[Path] = set()
     for log in opened.iterdir():
         folder = package.folder
         for line in os.fsdecode(log.read_bytes() if log.is_file() and not log.is_symlink() else b"").splitlines():
@@ -103,34 +112,58 @@ def _files_read(package: Package, opened: Path) -> set[Path]:
     return found
 
 
-def _stamps(compiled: list[Package]) -> dict[Path, int]:
-    return {file: file.lstat().st_ctime_ns for it in compiled for file in it.folder.glob("*_test.go")}
+def _stamps(package: Package) -> dict[Path, int]:
+    return {file: file.lstat().st_ctime_ns for file in package.folder.glob("*_test.go")}
+
+
+def _pattern(package: Package, starts: str, only: Collection[str] | None) -> str | None:
+    """For `-run`; None if nothing of the package is asked for."""
+    pattern, prefix = f"^(Test)?({starts})" if starts else "", f"{package.path}::"
+    if only is None:
+        return pattern
+    if not (own := {top(test.removeprefix(prefix)) for test in only if test.startswith(prefix)}):
+        return None
+    exact = f"^({'|'.join(map(re.escape, sorted(own)))})$"
+    return exact if len(exact) < _LONGEST_PATTERN else pattern
+
+
+Words = tuple[str, ...]
 
 
 class GoRunner:
-    def __init__(self, tools: Tools, modules: list[str], kept: Path) -> None:
-        self._tools, self._modules, self._kept = tools, modules, kept
-        self._compiled: dict[tuple[tuple[str, ...], ...], tuple[list[Package], dict[Path, int]]] = {}
+    def __init__(self, tools: Tools, kept: Path) -> None:
+        self._tools, self._kept = tools, kept
+        self._listed: dict[tuple[Words, Words], list[Package]] = {}
+        self._linked: dict[tuple[Package, Words], tuple[Path | Fault, dict[Path, int]]] = {}
 
     @cached_property
     def access(self) -> Access:
         tools, host = self._tools, self._tools.site.host
+        modules = install_for_agent(tools)
         with completed(tools) as whole:
             listed = packages.listing(whole, everything(tools))
-            packages.borrow(whole, listed)
+            packages.borrow(whole, everything(tools))
         unnamed = {Path(module["Dir"]) for it in listed if "Dir" in (module := it.get("Module", {}))}
-        read = {*tools.access.read, *folders_of(host, self._modules)} - {downloads(host)}
+        read = {*tools.access.read, *folders_of(host, modules)} - {downloads(host)}
         read |= {it for it in unnamed if it.is_relative_to(downloads(host))}
         env = {name: value for name, value in tools.access.env.items() if name != "GOWORK" or value == "off"}
         return replace(tools.access, env=env | tools.variables, read=tuple(sorted(read))) | packages.readable(tools)
 
-    def _packages(self, patterns: tuple[str, ...], flags: tuple[str, ...]) -> list[Package]:
-        known = self._compiled.get((patterns, flags))
-        if known is None or known[1] != _stamps(known[0]):  # the grader rewrites tests within a trial
+    def _packages(self, patterns: Words, flags: Words) -> list[Package]:
+        if (patterns, flags) not in self._listed:
             with completed(self._tools) as tools:
-                made = packages.compile_tests(tools, patterns, flags, Path(tempfile.mkdtemp(dir=self._kept)))
-            known = self._compiled[patterns, flags] = made, _stamps(made)
-        return known[0]
+                found = self._listed[patterns, flags] = packages.with_tests(tools, patterns, flags)
+                if found:
+                    packages.borrow(tools, patterns, flags)
+        return self._listed[patterns, flags]
+
+    def _link(self, wanted: Iterable[Package], flags: Words) -> None:
+        """The grader rewrites tests within a trial."""
+        stamps = {it: _stamps(it) for it in wanted}
+        if due := [it for it, now in stamps.items() if self._linked.get((it, flags), (None, None))[1] != now]:
+            with completed(self._tools) as tools:
+                made = packages.compile_tests(tools, due, flags, Path(tempfile.mkdtemp(dir=self._kept)))
+            self._linked |= {(it, flags): (made[it], stamps[it]) for it in due}
 
     def run(
         self, targets: Sequence[str], *, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0
@@ -140,29 +173,30 @@ class GoRunner:
         for flags in dict.fromkeys(it.flags for it in wanted):
             group = [it for it in wanted if it.flags == flags]
             names = {os.path.normpath(self._tools.root / it.pattern): it.names for it in group}
-            for package in self._packages(tuple(it.pattern for it in group), flags):
-                pattern = f"^(Test)?({starts})" if (starts := names.get(str(package.folder))) else ""
-                if only is not None:
-                    prefix = f"{package.path}::"
-                    if not (own := {top(test.removeprefix(prefix)) for test in only if test.startswith(prefix)}):
-                        continue
-                    exact = f"^({'|'.join(map(re.escape, sorted(own)))})$"
-                    pattern = exact if len(exact) < _LONGEST_PATTERN else pattern
-                self._run(package, pattern, watch, report, deadline)
+            asked = {
+                package: pattern
+                for package in self._packages(tuple(it.pattern for it in group), flags)
+                if (pattern := _pattern(package, names.get(str(package.folder), ""), only)) is not None
+            }
+            self._link(asked, flags)
+            for package, pattern in asked.items():
+                if isinstance(made := self._linked[package, flags][0], Fault):
+                    report.unloadable[package.path] = made.why
+                    report.doubt = report.doubt or made.why * made.outside_tests
+                else:
+                    self._run(package, made, pattern, watch, report, deadline)
         report.unloadable = dict(sorted(report.unloadable.items(), reverse=True))  # a package before its parent
         return report
 
-    def _run(self, package: Package, pattern: str, watch: Sequence[str], report: Report, deadline: float) -> None:
-        if not package.program:
-            report.unloadable[package.path] = package.fault
-            return
+    def _run(
+        self, package: Package, file: Path, pattern: str, watch: Sequence[str], report: Report, deadline: float
+    ) -> None:
         with folders.temporary(self._kept) as opened:
-            run_program(
-                self._tools, _Program(self._tools, package, pattern, opened if watch else None), report, deadline
-            )
+            program = _Program(self._tools, package, file, pattern, opened if watch else None)
+            run_program(self._tools, program, report, deadline)
             read = _files_read(package, opened)
         for path in watch:
-            if self._tools.site.tree / path in read:
+            if (watched := self._tools.site.tree / path) in read or package.embeds(watched):
                 tests = (test for test in report.outcomes if test.startswith(f"{package.path}::"))
                 report.readers.setdefault(path, set()).update(tests)
 
@@ -170,7 +204,7 @@ class GoRunner:
 @contextmanager
 def start(environment: Environment, site: Site, limits: Limits) -> Iterator[Runner]:
     tools = tools_for(environment, site, limits)
-    modules = install(tools)
+    tools = replace(tools, hidden=other_releases(tools, install(tools)))
     tools.prepared(packages.readable(tools))
     with folders.temporary(site.scratch, "go-") as kept:
-        yield GoRunner(tools, modules, kept)
+        yield GoRunner(tools, kept)

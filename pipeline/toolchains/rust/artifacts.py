@@ -14,7 +14,7 @@ from ... import folders
 from ...records import digest
 from ..compiled import Tools, above, content, json_lines
 from ..protocol import Access
-from .environment import Crates, installed
+from .environment import Crates, installed, own_settings
 from .manifests import loads, table
 
 _HASH = re.compile(r"-([0-9a-f]{16})(?=[./]|$)")
@@ -54,7 +54,7 @@ def _compile(tools: Tools, crates: Crates, manifests: dict[str, str], selection:
         (hollow / "config.toml").write_text(crates.config)
         env = {"CARGO_TARGET_DIR": str(shared), "CARGO_HOME": str(hollow), "CARGO_INCREMENTAL": "0"}
         argv = ["cargo", "test", "--lib", "--no-run", "--ignore-rust-version", "--message-format=json", *selection]
-        done = tools.output(argv, Access(env, write=(shared, hollow)), root)
+        done = tools.output([*argv, *own_settings(tools)], Access(env, write=(shared, hollow)), root)
     foreign = (it for it in json_lines(done.out.splitlines()) if "path+" not in str(it.get("package_id", "path+")))
     paths = (path for it in foreign for path in (*it.get("filenames", ()), it.get("out_dir", "")))
     return {found for path in paths for found in _HASH.findall(path.removeprefix(str(shared)))}

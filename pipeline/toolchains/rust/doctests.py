@@ -15,8 +15,6 @@ RUSTDOC_NAME = re.compile(r"(.*\.rs) - .*?\(line (\d+)\)")
 
 class Example(NamedTuple):
     test: str
-    item: str
-    """A word of rustdoc's name for it."""
     lines: range
     code: bytes
 
@@ -28,9 +26,13 @@ def doctests(path: str, source: bytes) -> Iterator[Example]:
         for at, code in examples(source, line[-1]):
             seen[name := "::".join(names)] += 1
             first = source.count(b"\n", 0, at) + 1
-            word = names[-1].split()[-1] if names else path.rpartition("/")[2]
             test = " ".join(filter(None, (path, name, f"#{seen[name]}")))
-            yield Example(test, word, range(first, first + code.count(b"\n")), code)
+            yield Example(test, range(first, first + code.count(b"\n")), code)
+
+
+def word_of(test: str) -> str:
+    """A word that rustdoc's name for the example holds too."""
+    return re.split(r"[ /]|::", test.rpartition(" #")[0])[-1]
 
 
 @lru_cache(maxsize=8)

@@ -7,7 +7,7 @@ import re
 import shutil
 from dataclasses import dataclass, replace
 from datetime import UTC
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import tomlkit
@@ -24,6 +24,7 @@ from .manifests import Table, loads, manifest, name_of, table, tables
 
 _HOW = "Install Rust, from rustup.rs."
 _REGISTRY = re.compile(r"CARGO_(REGISTRY|REGISTRIES|HTTP|NET|SOURCE)_\w+")
+_USUAL_SOURCE = "registry+https://github.com/rust-lang/crates.io-index"
 _CRATES_IO = '[source.crates-io]\nreplace-with = "vendored-sources"\n[source.vendored-sources]\ndirectory = ""'
 
 
@@ -138,8 +139,13 @@ def _refused(done: process.Finished) -> StepError:
     return StepError("The project's crates can't be downloaded. Check Cargo.toml and your registry.", done.log)
 
 
+@lru_cache(maxsize=8)
+def _locked(lock: str) -> list[Table]:
+    return tables(loads(lock.encode()), "package")
+
+
 def _third_party(lock: str) -> list[Table]:
-    return [it for it in tables(loads(lock.encode()), "package") if "source" in it]
+    return [it for it in _locked(lock) if "source" in it]
 
 
 def _lock_as_of(tools: Tools, day: str) -> tuple[str, str]:
@@ -195,7 +201,22 @@ class Crates:
 
     @property
     def own(self) -> tuple[Path, ...]:
-        return tuple(self.folder / f"{it['name']}-{it['version']}" for it in _third_party(self.lock))
+        return tuple(_unpacked(self.folder, it) for it in _third_party(self.lock))
+
+    @property
+    def other_releases(self) -> tuple[Path, ...]:
+        """Of the project's own packages, on which some other commit depends."""
+        names = (it["name"] for it in _locked(self.lock) if "source" not in it)
+        return tuple(sorted({it for name in names for it in self.folder.glob(f"{name}-[0-9]*.*")} - set(self.own)))
+
+
+def _unpacked(folder: Path, crate: Table) -> Path:
+    return folder / f"{crate['name']}-{crate['version']}"
+
+
+def _are_whole(folder: Path, crates: list[Table]) -> bool:
+    """Cargo writes a crate's checksums last."""
+    return all((_unpacked(folder, it) / ".cargo-checksum.json").exists() for it in crates)
 
 
 def _put_lock(tools: Tools, lock: str) -> None:
@@ -224,7 +245,7 @@ def _crates_folder(tools: Tools, lock: str) -> Path:
 
 
 def _refuse_later_releases(lock: str, recorded: str) -> None:
-    everything = tables(loads(recorded.encode()), "package")
+    everything = _locked(recorded)
     own = {it["name"]: numbers(it["version"]) for it in everything if "source" not in it}
     known = {(it["name"], it["version"], it["source"]) for it in everything if "source" in it}
     for it in _third_party(lock):
@@ -233,23 +254,51 @@ def _refuse_later_releases(lock: str, recorded: str) -> None:
             raise later_release(f"{it['name']}@{it['version']}")
 
 
+def _fetch(tools: Tools, *options: str) -> process.Finished:
+    """What is here already needs no network, which an exported task lacks."""
+    done = _cargo_online(tools, "fetch", "--offline", *options)
+    settled = not done.code or "was passed to prevent this" in done.log
+    return done if settled else _cargo_online(tools, "fetch", *options)
+
+
+def _vendor(tools: Tools, folder: Path, *options: str) -> str:
+    usual = ("--offline", "--locked", "--no-delete", "--versioned-dirs", "--respect-source-config")
+    if (done := _cargo_online(tools, "vendor", *usual, *options, folder, write=(folder,))).code:
+        raise _refused(done)
+    return done.log
+
+
 def _unpack(tools: Tools) -> Crates:
     """By the tree's own lock, if that fits its manifests; else by the recorded one, changed as little as they ask."""
-    if not (tools.root / "Cargo.lock").exists() or _cargo_online(tools, "fetch", "--locked").code:
+    if not (tools.root / "Cargo.lock").exists() or _fetch(tools, "--locked").code:
         _put_lock(tools, tools.environment.details["Cargo.lock"])
-        if (done := _cargo_online(tools, "fetch")).code:
+        if (done := _fetch(tools)).code:
             raise _refused(done)
     folder = _crates_folder(tools, lock := content(tools.root / "Cargo.lock").decode())
     _refuse_later_releases(lock, tools.environment.details["Cargo.lock"])
     folder.mkdir(parents=True, exist_ok=True)
-    options = ("--locked", "--no-delete", "--versioned-dirs", "--respect-source-config")
-    if (done := _cargo_online(tools, "vendor", *options, folder, write=(folder,))).code:
-        raise _refused(done)
-    printed = re.findall(r'(?m)^(?:\[source\..*\]|[\w-]+ = ".*")$', done.log)
+    usual = all(it["source"] == _USUAL_SOURCE for it in _third_party(lock))
+    log = "" if usual and _are_whole(folder, _third_party(lock)) else _vendor(tools, folder)
+    printed = re.findall(r'(?m)^(?:\[source\..*\]|[\w-]+ = ".*")$', log)
     config = loads(_CRATES_IO.encode())
     config["source"] |= table(loads("\n".join(printed).encode()), "source")
     config["source"]["vendored-sources"] = {"directory": str(folder)}
     return Crates(lock, folder, tomlkit.dumps(config | {"registries": _registries(lock)}))
+
+
+def _configure(tools: Tools, config: str) -> None:
+    folders.remove(file := Path(tools.access.env["CARGO_HOME"], "config.toml"))
+    file.write_text(config)
+
+
+def own_settings(tools: Tools) -> list[str]:
+    """With no sandbox, Cargo finds the user's settings in a folder above the site, and prefers them to its home's."""
+    return [] if tools.site.host.sandbox.isolates else [f"--config={tools.access.env['CARGO_HOME']}/config.toml"]
+
+
+def name_registries(tools: Tools) -> None:
+    """Cargo can't so much as read a manifest that names a registry which it doesn't know."""
+    _configure(tools, tomlkit.dumps({"registries": _registries(tools.environment.details["Cargo.lock"])}))
 
 
 def install(tools: Tools, manifests: dict[str, str]) -> Crates:
@@ -263,6 +312,27 @@ def install(tools: Tools, manifests: dict[str, str]) -> Crates:
             _remember(memo, [made.lock, str(made.folder), made.config])
     lock, folder, config = json.loads(memo.read_text())
     _put_lock(tools, lock)
-    folders.remove(file := Path(tools.access.env["CARGO_HOME"], "config.toml"))
-    file.write_text(config)
+    _configure(tools, config)
     return Crates(lock, Path(folder), config)
+
+
+def install_for_agent(tools: Tools, crates: Crates) -> tuple[Path, ...]:
+    """The crates that the solution and its tests add, which the prompt says are installed."""
+    lock, known = tools.environment.details["Cargo.lock"], set(crates.own)
+    own = {it["name"] for it in _locked(lock) if "source" not in it}
+    usual = (it for it in _third_party(lock) if it["source"] == _USUAL_SOURCE and it["name"] not in own)
+    added = [it for it in usual if _unpacked(crates.folder, it) not in known]
+    if not _are_whole(crates.folder, added):
+        pins = {
+            f"pin{at}": {"package": it["name"], "version": f"={it['version']}", "default-features": False}
+            for at, it in enumerate(added)
+        }
+        with folders.temporary(tools.site.scratch) as folder:
+            package = {"package": {"name": "pins", "version": "0.0.0"}, "lib": {"path": "lib.rs"}, "workspace": {}}
+            (folder / "Cargo.toml").write_text(tomlkit.dumps(package | {"dependencies": pins}))
+            (folder / "Cargo.lock").write_text(lock)  # by which a yanked version can still be had
+            inside = replace(tools, access=tools.access | Access(write=(folder,)))
+            if (done := _fetch(inside, option := f"--manifest-path={folder}/Cargo.toml")).code:
+                raise _refused(done)
+            _vendor(inside, crates.folder, option)
+    return tuple(_unpacked(crates.folder, it) for it in added)

@@ -124,5 +124,8 @@ def guard(path: str, patched: bytes | None, trusted: Callable[[], bytes | None])
         if for_tests := table(theirs, *scope, "dev-dependencies"):
             _inside(ours, *scope, "dev-dependencies").update(for_tests)
     for name, dependency in table(theirs, "workspace", "dependencies").items():
-        _inside(ours, "workspace", "dependencies").setdefault(name, dependency)
+        shared = _inside(ours, "workspace", "dependencies")
+        # Any member's tests may trust it.
+        if name not in shared or (table(shared[name]).keys() - table(dependency).keys()) & {"path", "git", "package"}:
+            shared[name] = dependency
     return patched if ours == given else tomlkit.dumps(ours).encode()

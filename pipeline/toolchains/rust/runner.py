@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from ... import folders
 from ...errors import StepError
+from ...inline_tests import items, nested
 from ...process import LimitReached
 from ...records import Environment, Limits
 from ...sandbox import Command
@@ -18,8 +20,9 @@ from ...site import Site
 from ..compiled import MESSAGE_CHARS, Event, Tools, content, json_lines, run_program
 from ..protocol import Access, Report, Runner
 from . import artifacts
-from .doctests import RUSTDOC_NAME, stable_name
-from .environment import Crates, files_of, install, installed, manifests_of, tools_for
+from .doctests import RUSTDOC_NAME, stable_name, word_of
+from .environment import Crates, files_of, install, install_for_agent, installed, manifests_of, own_settings, tools_for
+from .moves import RECORD, Renamed
 from .targets import Package, Target, Unit, members
 
 _JSON = ("-Zunstable-options", "--format=json")
@@ -57,10 +60,24 @@ class _Program:
                 yield Event("ended")
 
 
+def _complaints(out: bytes) -> list[dict[str, Any]]:
+    messages = (it for it in json_lines(out.splitlines()) if it.get("reason") == "compiler-message")
+    return [it for it in messages if it["message"].get("level") == "error"]
+
+
 def _errors(out: bytes, err: bytes) -> str:
-    messages = (it["message"] for it in json_lines(out.splitlines()) if it.get("reason") == "compiler-message")
-    said = "".join(it.get("rendered") or "" for it in messages if it.get("level") == "error")
+    said = "".join(it["message"].get("rendered") or "" for it in _complaints(out))
     return said[:MESSAGE_CHARS] or err.decode(errors="replace")[-MESSAGE_CHARS:]
+
+
+def _is_in_tests(complaint: dict[str, Any], root: Path) -> bool:
+    """Whether that is sure. A summary of other errors has no place."""
+    for span in complaint["message"]["spans"] if complaint["target"]["kind"] != ["test"] else ():
+        around = (it[-1] for it in nested(items(content(root / span["file_name"]))))
+        inside = any(it.key and it.is_test and it.start <= span["byte_start"] < it.end for it in around)
+        if span["is_primary"] and not inside and not span["file_name"].endswith("tests.rs"):
+            return False
+    return True
 
 
 class RustRunner:
@@ -70,6 +87,9 @@ class RustRunner:
         self._bare, self._crates, self._manifests, self._packages, self._kept = tools, crates, manifests, packages, kept
         self._store = artifacts.store(tools, crates)
         self._tools = replace(tools, access=tools.access | Access(read=(crates.folder, self._store)))
+        self._tools = replace(self._tools, hidden=crates.other_releases)
+        self._renamed = Renamed.read(content(tools.site.tree / RECORD))
+        self._doubt = ""
         self._built: dict[tuple[Unit, tuple[str, ...]], Path | str] = {}
         self._tests: dict[str, dict[Path, bytes]] = {}
 
@@ -78,7 +98,8 @@ class RustRunner:
         """Only this commit's crates: another's may include a later release of the project itself."""
         self._borrow(())
         artifacts.own_outright(self._tools, self._store)
-        return self._bare.access | Access(self._bare.variables, read=self._crates.own or (self._crates.folder,))
+        crates = (*self._crates.own, *install_for_agent(self._bare, self._crates))
+        return self._bare.access | Access(self._bare.variables, read=crates)
 
     def _borrow(self, selection: Sequence[str]) -> None:
         if self._crates.own:
@@ -90,7 +111,7 @@ class RustRunner:
         selection += ["-p", package.name] * (b"default-members" in content(package.folder / "Cargo.toml"))
         selection += [f"--features={','.join(target.features)}"] if target.features else []
         self._borrow(selection)
-        return ["cargo", "test", "--ignore-rust-version", *selection]
+        return ["cargo", "test", "--ignore-rust-version", *own_settings(self._tools), *selection]
 
     def _build(self, package: Package, target: Target, units: list[Unit]) -> None:
         platform = installed(self._tools.environment.details["channel"]).platform
@@ -107,6 +128,8 @@ class RustRunner:
         ]
         done = self._tools.output(argv, Access(env, write=(self._kept,)))
         fault = _errors(done.out, done.err) if done.code else ""
+        if done.code:
+            self._doubt = self._doubt or self._fault_outside_tests(package, target, done.out)
         if edited := [file for file, source in self._tests[package.name].items() if content(file) != source]:
             fault = f"The build rewrote the tests in {edited[0].relative_to(self._tools.site.tree)}."
         elif done.code and len(units) > 1:  # Cargo stops at the first that doesn't compile
@@ -118,9 +141,24 @@ class RustRunner:
         for unit in units:
             self._built[unit, target.features] = fault or programs.get(unit.source, "Cargo built no test program.")
 
+    def _fault_outside_tests(self, package: Package, target: Target, out: bytes) -> str:
+        if (complaints := _complaints(out)) and all(_is_in_tests(it, self._tools.root) for it in complaints):
+            return ""
+        cargo, _, *options = self._cargo_test(package, target)
+        done = self._tools.output([cargo, "build", *options, "--message-format=json"])
+        return _errors(done.out, done.err) if done.code else ""
+
     def run(
         self, targets: Sequence[str], *, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0
     ) -> Report:
+        seen = self._run(targets, None if only is None else list(map(self._renamed.here, only)))
+        report = Report(unloadable=seen.unloadable, doubt=self._doubt, log=seen.log)
+        for test, outcome in seen.outcomes.items():
+            report.add(self._renamed.in_task(test), outcome, seen.messages.get(test, ""))
+        report.exhausted = set(map(self._renamed.in_task, seen.exhausted))
+        return report
+
+    def _run(self, targets: Sequence[str], only: Collection[str] | None) -> Report:
         report, deadline = Report(), time.monotonic() + self._tools.limits.timeout
 
         def asked(prefix: str) -> list[str] | None:
@@ -138,8 +176,10 @@ class RustRunner:
                 self._build(package, target, new)
             for unit in units:
                 self._run_unit(package, target, unit, asked(unit.prefix), report, deadline)
-            if package.has_examples and (target.whole or target.documented) and asked(f"{package.name}/doc") != []:
-                self._run_examples(package, target, report, deadline)
+            examples = asked(f"{package.name}/doc")
+            if package.has_examples and (target.whole or target.documented) and examples != []:
+                words = tuple(sorted(set(map(word_of, examples)))) if examples else target.documented
+                self._run_examples(package, replace(target, documented=words), report, deadline)
         return report
 
     def _run_unit(
@@ -166,6 +206,7 @@ class RustRunner:
         prefix, argv = f"{package.name}/doc", [*self._cargo_test(package, target), "--doc"]
         if (done := self._tools.output([*argv, "--message-format=json", "--", "--list", "--ignored"])).code:
             report.unloadable[prefix] = _errors(done.out, done.err)
+            self._doubt = self._doubt or self._fault_outside_tests(package, target, done.out)
             return
         limits, seen = self._tools.limits, Report()
         tools = replace(self._tools, limits=limits.but(test_timeout=limits.test_timeout + _COMPILE_SECONDS))
@@ -188,7 +229,7 @@ class _Unreadable:
     def run(
         self, targets: Sequence[str], *, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0
     ) -> Report:
-        return Report(unloadable={"Cargo.toml": self.why})
+        return Report(unloadable={"Cargo.toml": self.why}, doubt=self.why)
 
 
 @contextmanager
@@ -201,10 +242,10 @@ def start(environment: Environment, site: Site, limits: Limits) -> Iterator[Runn
             raise
         yield _Unreadable(tools.access, str(error))
         return
-    manifests = manifests_of(tools, files_of(tools))
+    manifests = manifests_of(tools, files := files_of(tools))
     crates = install(tools, manifests)
     tools.prepared(Access(read=(crates.folder, artifacts.store(tools, crates))))
-    artifacts.forget_stale(tools, files_of(tools), manifests)
+    artifacts.forget_stale(tools, files_of(tools) if environment.settings.setup else files, manifests)
     with folders.temporary(site.scratch, "rust-") as kept:
         (kept / "keep").write_text(_KEEP)
         (kept / "keep").chmod(0o755)

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...errors import StepError
 from ..compiled import Tools, content
+from .environment import name_registries
 from .manifests import loads, tables
 
 
@@ -96,6 +97,7 @@ class Package:
 
 
 def members(tools: Tools) -> dict[str, Package]:
+    name_registries(tools)
     done = tools.output(["cargo", "metadata", "--no-deps", "--format-version=1"])
     if done.code:
         raise StepError("Cargo can't read the project. Check its Cargo.toml.", done.err.decode(errors="replace"))

@@ -15,7 +15,7 @@ from ...site import Site
 from ..compiled import reaching
 from ..new_names import new_declarations
 from ..protocol import Aim, Change
-from .doctests import doctests
+from .doctests import doctests, word_of
 from .environment import tools_for
 from .manifests import manifest, name_of, package_of, table, tables
 from .targets import Target, members
@@ -128,7 +128,7 @@ def _touched_in(change: Change, package: str, paths: list[str]) -> _Touched:
         old = {(it.test, it.code) for it in doctests(inner, change.base.read(path))}
         if not _is_test_file(change, path):
             found.examples |= {
-                it.test: it.item for it in doctests(inner, tree.read(path)) if (it.test, it.code) not in old
+                it.test: word_of(it.test) for it in doctests(inner, tree.read(path)) if (it.test, it.code) not in old
             }
         changed = _changed(change, path)
         _note(found, change, path, set().union(*map(_defines, changed)), set())
