@@ -58,10 +58,15 @@ def _matches(pattern: str) -> Callable[[str], Found]:
 
 
 def _pom(text: str) -> Found:
+    """With its version in its name: a trial has the patch's version, so the prompt must name a new one."""
     for block in re.findall(r"(?s)<dependency>(.*?)</dependency>", text):
         parts = dict(reversed(re.findall(r"<(\w+)>\s*([^<]*?)\s*</\1>", block)))
-        name = f"{parts.get('groupId')}:{parts.get('artifactId')}"
-        yield name, f"{name}:{parts.get('version', '')}".rstrip(":")
+        name = f"{parts.get('groupId')}:{parts.get('artifactId')}:{parts.get('version', '')}".rstrip(":")
+        yield name, name
+    yield from _matches(r"(<([\w.-]+[vV]ersion|version[\w.-]+)>\d[^<]*</\2>)")(text)
+
+
+_NAMED_VERSION = r"""|(?<!\S)(?!version\b)[\w.-]+ *= *["']?\d+\.\d[\w.+-]*["']?"""
 
 
 _READERS: dict[str, Callable[[str], Found]] = {
@@ -73,8 +78,10 @@ _READERS: dict[str, Callable[[str], Found]] = {
     r"package\.json": lambda text: _tables(json.loads(text)),
     r"go\.mod": _matches(r"(?m)([\w.-]+\.\w+/\S+) v\d\S*(?=\s*$)"),
     r"pom\.xml": _pom,
-    r"build\.gradle(\.kts)?|libs\.versions\.toml": _matches(r"""(?<=["'])([\w.-]+:[\w.-]+)(:[^"'\s]+)?(?=["'])"""),
-    r".*\.sbt": _matches(r'("[\w.-]+"\s*%%?%?\s*"[\w.-]+")\s*%\s*[\w."-]+'),
+    r"build\.gradle(\.kts)?|gradle\.properties|.*\.versions\.toml": _matches(
+        rf"""((?<=["'])[\w.-]+:[\w.-]+(:[^"'\s]+)?(?=["']){_NAMED_VERSION})"""
+    ),
+    r".*\.sbt|Dependencies\.scala": _matches(rf'("[\w.-]+"\s*%%?%?\s*"[\w.-]+"\s*%\s*[\w."-]+{_NAMED_VERSION})'),
     r"MODULE\.bazel": _matches(r'bazel_dep\(\s*name\s*=\s*("[^"]+")[^)]*\)'),
 }
 

@@ -93,6 +93,8 @@ def prove(
         started = time.monotonic()
         after = run.run(watch=watch)
         seconds = time.monotonic() - started
+        if stopped := after.exhausted & after.unloadable.keys():
+            raise StepError(f"With the solution, the tests do not finish. {after.unloadable[min(stopped)]}", after.log)
         ids = {test for test in after.outcomes if not unstable.search(test)}
         unread = any(path not in after.readers for path in watch)
         touched = {test for test in ids if is_touched(test)}.union(*after.readers.values()) & ids

@@ -12,7 +12,7 @@ from .layout import Layout, is_misnamed_module
 from .records import Suite, Task
 from .site import Site
 from .split import is_test_file, layout_of
-from .toolchains.protocol import Access, Report, Runner
+from .toolchains.protocol import Access, Report, Runner, Warden
 from .toolchains.rust.restoring import with_inline_tests
 
 
@@ -94,6 +94,18 @@ def tree_under_test(repo: Repo, task: Task, patch: str | bytes) -> str:
                 entries[path] = Entry(ABSENT, change.old.blob)
             elif content != given:
                 entries[path] = Entry("100644" if change.deleted else change.new.mode, repo.store(content))
+
+    def is_test(path: str) -> bool:
+        return layout.role(path) == "test"
+
+    for warden in (it for it in toolchains.TOOLCHAINS if isinstance(it, Warden)):
+        for path, content in warden.guard_tree(patched, merged, is_test).items():
+            if is_test(path):
+                continue
+            if content is None:
+                entries[path] = Entry(ABSENT, patched.id)
+            else:
+                entries[path] = Entry(merged.entries[path].mode if path in merged else "100644", repo.store(content))
     return repo.overlay(patched.id, entries | with_inline_tests(patched, tested, merged, layout))
 
 

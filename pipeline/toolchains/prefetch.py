@@ -41,7 +41,8 @@ def for_tree(environment: Environment, merged: Tree) -> Environment:
 
 def downloads(environment: Environment, site: Site, fetch: Callable[[Site, list[Tree], Path], None]) -> Path:
     """The environment's folder. If it is missing, `fetch` fills it, at its own site: no patch meets the network."""
-    key = digest(environment.root, environment.details["inputs"], environment.settings)[:20]
+    inputs = environment.details["inputs"] + environment.details.get("pins", "")
+    key = digest(environment.root, inputs, environment.settings)[:20]
     folder = site.host.shared(environment.toolchain) / key
     with folders.locked(folder), folders.made_whole(folder) as fresh:
         if fresh:

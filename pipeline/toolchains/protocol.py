@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from ..git import Tree
 from ..records import Environment, EnvironmentSettings, Limits
@@ -48,7 +48,7 @@ class Report:
     unloadable: dict[str, str] = field(default_factory=dict)
     """Files or packages that could not be compiled or imported, with the reason."""
     exhausted: set[str] = field(default_factory=set)
-    """Failed tests that we ended at a limit of time or memory."""
+    """Failed tests that we ended at a limit of time or memory; or, if the rest could not go on, an `unloadable`."""
     readers: dict[str, set[str]] = field(default_factory=dict)
     """For each watched file, the tests seen to depend on it."""
     doubt: str = ""
@@ -114,6 +114,14 @@ class Runner(Protocol):
         `seed` fixes what the runtime would otherwise randomise. Code that fails to build or load gives a report;
         a missing tool, or a run past `Limits.timeout`, raises StepError.
         """
+
+
+@runtime_checkable
+class Warden(Protocol):
+    """A toolchain for which a file's name and content are not enough to tell whether it steers the runner."""
+
+    def guard_tree(self, patched: Tree, merged: Tree, is_test: Callable[[str], bool]) -> dict[str, bytes | None]:
+        """What a trial uses in place of the patch's files, after `guard`. None stands for no file."""
 
 
 class Toolchain(Protocol):

@@ -18,7 +18,10 @@ POM = "<dependency><groupId>org.x</groupId><artifactId>{}</artifactId><version>2
         ("package.json", '{"dependencies": {"kept": "1"}}', '{"dependencies": {"kept": "1", "added": "^2"}}'),
         ("go.mod", "require a.org/kept v1.0.0\n", "require (\na.org/added v1.2.0\na.org/kept v1.0.0 // indirect\n)\n"),
         ("pom.xml", POM.format("kept"), POM.format("kept") + POM.format("added")),
-        ("build.gradle", "api 'org.x:kept:1'", "api 'org.x:kept:2'\napi 'org.x:added:1'"),
+        ("build.gradle", "api 'org.x:kept:1'", "api 'org.x:kept:1'\napi 'org.x:added:1'"),
+        ("build.gradle", "api 'org.x:added:1'", "api 'org.x:added:2'"),
+        ("gradle.properties", "version=1.0\naddedVersion=1.0\n", "version=1.1\naddedVersion=2.0\n"),
+        ("pom.xml", "<added.version>1</added.version>", "<added.version>2</added.version>"),
         ("build.sbt", '"org.x" %% "kept" % "1"', '"org.x" %% "kept" % "1", "org.x" %% "added" % "2"'),
     ],
 )

@@ -1,6 +1,6 @@
 """Bazel workspaces, in whatever language. Where Bazel builds a file, no other toolchain is asked."""
 
-from .build_files import canary, find_root, guard, guards, interface, skip_everything, spoil
+from .build_files import canary, find_root, guard, guard_tree, guards, interface, skip_everything, spoil
 from .running import aims, dependents, start
 from .workspace import describe, lacks, resolve
 
@@ -14,6 +14,7 @@ __all__ = [
     "describe",
     "find_root",
     "guard",
+    "guard_tree",
     "guards",
     "interface",
     "lacks",

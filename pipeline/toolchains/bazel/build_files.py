@@ -3,9 +3,9 @@
 import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from ...git import Tree
+from ...git import SYMLINK, Tree
 from ...grammars import LANGUAGES
 from .. import python
 from ..compiled import above
@@ -17,9 +17,10 @@ BUILD_NAMES = ("BUILD.bazel", "BUILD")
 _MARKS = ("MODULE.bazel", "WORKSPACE.bazel", "WORKSPACE")
 SETTINGS = re.compile(
     r"(^|/)([^/]*MODULE\.bazel(\.lock)?|WORKSPACE(\.\w+)?|REPO\.bazel|[^/]*\.bazelrc|\.bazel(version|ignore|iskrc)"
-    r"|tools/bazel(\.rc)?)$"
+    r"|tools/bazel(\.rc)?|prelude_bazel)$"
 )
 _MAKES_TESTS = re.compile(rb"_test\b|\btest\s*=\s*True")
+_IMPORT = re.compile(r"""(?m)^\s*(?:try-)?import\s+["']?(?:%workspace%/)?([^\s"']+)""")
 _CANARY_RULE = b"""def _run(ctx):
     ctx.actions.write(ctx.outputs.executable, "#!/bin/sh\\nexit 1\\n", is_executable = True)
 
@@ -61,13 +62,52 @@ def find_root(tree: Tree, path: str) -> str | None:
 
 
 def guards(path: str) -> bool:
-    return is_build_file(path) or path.endswith(".bzl") or bool(SETTINGS.search(path))
+    return path.endswith(".bzl") or bool(SETTINGS.search(path))
 
 
 def guard(path: str, patched: bytes | None, trusted: Callable[[], bytes | None]) -> bytes | None:
-    if is_build_file(path):
-        return with_tests_of(trusted(), patched)
     return trusted() if SETTINGS.search(path) or _MAKES_TESTS.search(trusted() or b"") else patched
+
+
+def guard_tree(patched: Tree, merged: Tree, is_test: Callable[[str], bool]) -> dict[str, bytes | None]:
+    changed = [it.path for it in patched.repo.changes(patched.id, merged.id)]
+    imported = _imported_settings(merged).intersection(changed)
+    files: dict[str, bytes | None] = dict.fromkeys(imported) | merged.read_all(imported)
+    for package in {posixpath.dirname(it) for it in changed if is_build_file(it) and find_root(merged, it) is not None}:
+        # BUILD.bazel hides BUILD, so a package has one file, under the task's name for it.
+        files |= dict.fromkeys(posixpath.join(package, name) for name in BUILD_NAMES)
+        ours, theirs = _build_file(merged, package), _build_file(patched, package)
+        given = patched.read(theirs) if theirs and patched.entries[theirs].mode != SYMLINK else None
+        if ours and merged.entries[ours].mode == SYMLINK:
+            del files[ours]
+        elif ours:
+            files[ours] = with_tests_of(merged.read(ours), given, partial(_is_test_in, package, is_test))
+        elif theirs and not _takes_tests_away(merged, package, is_test):
+            files[theirs] = with_tests_of(None, given, bool)
+    return files
+
+
+def _is_test_in(package: str, is_test: Callable[[str], bool], name: str) -> bool:
+    return not name.startswith((":", "//", "@")) and is_test(posixpath.join(package, name))
+
+
+def _takes_tests_away(tree: Tree, folder: str, is_test: Callable[[str], bool]) -> bool:
+    """A new package ends the globs of the one around it."""
+    inside = (path for path in tree.entries if path.startswith(f"{folder}/") and is_test(path))
+    return any(len(package_of(tree, path) or "") < len(folder) for path in inside)
+
+
+def _imported_settings(tree: Tree) -> set[str]:
+    found: set[str] = set()
+    new = {path for path in tree.entries if path.endswith(".bazelrc")}
+    while new:
+        new = {
+            posixpath.normpath(posixpath.join(find_root(tree, path) or "", name))
+            for path, text in tree.read_all(new).items()
+            for name in _IMPORT.findall(text.decode(errors="replace"))
+        } - found
+        found |= new
+    return found
 
 
 def interface(change: Change) -> list[tuple[str, str]]:

@@ -1,5 +1,12 @@
 // `minePrsDownload` writes the module graph and downloads all that tests need. `minePrsServe` answers each line of
 // descriptor 3 (a folder, a tab and its classes, for each module) by running those tests, with a status on descriptor 4.
+// A version range stands for what `pins.tsv` says; what each stood for is written to `floating.tsv`.
+allDependencies := {
+  val listed = file(sys.props("user.home")) / "pins.tsv"
+  val pins = (if (listed.isFile) IO.readLines(listed) else Nil).map(_.split("\t")).map(it => it(0) -> it(1)).toMap
+  allDependencies.value.map(it => pins.get(s"${it.organization}:${it.name}:${it.revision}").fold(it)(it.withRevision))
+}
+
 Global / commands ++= {
   def onTheJvm(state: State): Seq[(ProjectRef, ResolvedProject)] =
     Project.extract(state).structure.allProjectPairs.map(_.swap).filterNot { case (_, project) =>
@@ -27,6 +34,15 @@ Global / commands ++= {
       IO.append(file(sys.props("minePrs.graph")), lines.map(folder(project.base) + "\t" + _ + "\n").mkString)
     }
     for ((ref, _) <- projects) succeeds(build.runTask(ref / Test / compile, state))
+    for {
+      (ref, _) <- projects
+      wanted <- build.get(ref / libraryDependencies) if wanted.revision.matches("[\\[\\](].*|.*\\+|latest\\..*")
+      found <- build.runTask(ref / update, state)._2.allModules
+      if found.organization == wanted.organization && found.name.matches(s"\\Q${wanted.name}\\E(_[\\d.]+)?")
+    } IO.append(
+      file(sys.props("user.home")) / "floating.tsv",
+      s"${wanted.organization}:${wanted.name}:${wanted.revision}\t${found.revision}\n"
+    )
     state
   }
 

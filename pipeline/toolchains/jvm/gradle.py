@@ -9,8 +9,8 @@ from pathlib import Path
 from ...git import Tree
 from ..compiled import Tools, above
 from ..protocol import Change
-from .guarding import with_additions
 from .runner import Selection
+from .scripts import Script, mended_catalog
 from .tool import BuildTool, has_any, write_all
 
 _SCRIPTS = ("build.gradle", "build.gradle.kts")
@@ -21,12 +21,18 @@ _FLAGS = (
 )  # fmt: skip
 _NAME = r"""(?:"(?:[\w.:@+-]|\$\w|\$\{[\w.]+\})+"|'[\w.:@+-]+')"""
 _WHAT = rf"(?:{_NAME}|(?:libs|projects)\.[\w.]+|(?:project|platform|kotlin)\((?:{_NAME}|libs\.[\w.]+)\))"
+_CONFIGURATION = r"(?:api|implementation|compileOnly|runtimeOnly)"
 _DECLARATION = re.compile(
-    rf"(?:api|implementation|compileOnly|runtimeOnly|testImplementation|include)[ (]\s*{_WHAT}(?:,\s*{_WHAT})*\)?"
+    rf"(?:{_CONFIGURATION}|testImplementation|include)[ (]\s*{_WHAT}(?:,\s*{_WHAT})*\)?"
+    rf"|{_CONFIGURATION}[ (](?:(?:group|name|version)(?::| =) *{_NAME},? *)+\)?"
     r"""|(?:id[ (]["']java(?:-library)?["']\)?|java|`java-library`)"""
     r"""|plugins \{ (?:id[ (]["']java(?:-library)?["']\)?|java|`java-library`) \}"""
 )
-_FRAME = re.compile(r"(dependencies|plugins)\s*\{|\}")
+_SCRIPT = Script(
+    _DECLARATION,
+    frame=re.compile(r"(dependencies|plugins|ext)\s*\{|\}"),
+    library=re.compile(rf"""{_CONFIGURATION}\W+(?:[\w.-]+:([\w.-]+)|libs\.([\w.]+))[^,]*$"""),
+)
 
 
 class Gradle(BuildTool):
@@ -34,7 +40,8 @@ class Gradle(BuildTool):
     program = "gradle"
     how_to_install = "Install Gradle, or let the project's wrapper download it."
     build_file = re.compile(
-        r"\.gradle(\.kts)?$|(^|/)(gradle(-wrapper|-daemon-jvm)?\.(properties|jar)$|gradlew$|buildSrc/|build-logic/)"
+        r"\.(gradle(\.kts)?|versions\.toml|lockfile)$"
+        r"|(^|/)(gradle(-wrapper|-daemon-jvm)?\.(properties|jar)$|gradlew$|buildSrc/|build-logic/)"
     )
     repository = ".gradle/caches/modules-2/files-2.1"
     kept = (
@@ -69,11 +76,25 @@ class Gradle(BuildTool):
 
     def request(self, tools: Tools, selection: Selection) -> str:
         given = json.dumps({"top": str(tools.site.tree), "tests": selection}, default=sorted)
-        return shlex.join([self.program, *_FLAGS, "--offline", "--build-cache", f"-PminePrs={given}", ":minePrs"])
+        # The patch's list of checksums lacks those of the held-out tests' libraries.
+        flags = (*_FLAGS, "--offline", "--build-cache", "-Dorg.gradle.dependency.verification=off")
+        return shlex.join([self.program, *flags, f"-PminePrs={given}", ":minePrs"])
 
     def mended(self, path: str, patched: bytes | None, trusted: bytes | None) -> bytes | None:
-        script = path.endswith((".gradle", ".gradle.kts"))
-        return with_additions(trusted, patched, _DECLARATION, _FRAME) if script else trusted
+        if path.endswith(".versions.toml"):
+            return mended_catalog(patched, trusted)
+        if path.endswith("gradle.properties"):
+            return Script().mended(patched, trusted)
+        return _SCRIPT.mended(patched, trusted) if path.endswith((".gradle", ".gradle.kts")) else trusted
+
+    def build_logic(self, tree: Tree) -> list[str]:
+        settings = tree.read_all(it for it in tree.entries if it.endswith(("settings.gradle", "settings.gradle.kts")))
+        return [
+            posixpath.normpath(posixpath.join(posixpath.dirname(path), folder))
+            for path, text in settings.items()
+            for block in re.findall(r"(?ms)^pluginManagement\s*\{(.*?)^\}", text.decode(errors="replace"))
+            for folder in re.findall(r"""includeBuild\W*?["']([^"']+)""", block)
+        ]
 
     def skip_everything(self, change: Change) -> dict[str, bytes]:
         scripts = [posixpath.join(change.root, name) for name in _SCRIPTS]

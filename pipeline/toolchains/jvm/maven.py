@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from ... import folders
 from ...git import Tree
 from ..compiled import Tools, above
 from ..prefetch import files_under
 from ..protocol import Aim, Change
 from . import poms
 from .runner import Selection
-from .tool import BuildTool, has_any, write_all
+from .tool import BuildTool, Pins, has_any, write_all
 
 # Checks of style, coverage and licences: they cost time, and are no part of a verdict.
 _UNCHECKED = ("checkstyle", "spotless.check", "spotless.apply", "pmd", "spotbugs", "rat", "license", "enforcer",
@@ -24,6 +25,7 @@ _FLAGS = (
     "-DfailIfNoTests=false", "-Dmaven.build.cache.enabled=false", "-Ddevelocity.cache.remote.enabled=false",
     *(f"-D{check}.skip=true" for check in _UNCHECKED),
 )  # fmt: skip
+_LISTED = re.compile(r"<version>(\w[^<>/\s]*)</version>")
 
 
 class Maven(BuildTool):
@@ -60,6 +62,39 @@ class Maven(BuildTool):
         # Surefire downloads its runner only once it has tests to run. With this option its JVM ends before the first.
         return [*_FLAGS, "-Dmaven.surefire.debug=-version", "--fail-never", "test"]
 
+    def _listings(self, home: Path) -> Iterator[tuple[str, Path, list[str]]]:
+        """Maven downloads an artifact's list of versions only to choose among them."""
+        for file in (repository := home / self.repository).rglob("maven-metadata-*.xml"):
+            if versions := _LISTED.findall(
+                "".join(re.findall(r"(?s)<versions>.*</versions>", file.read_text("latin-1")))
+            ):
+                folder = file.parent.relative_to(repository)
+                yield f"{'.'.join(folder.parent.parts)}:{folder.name}", file, versions
+
+    def floating(self, home: Path) -> Pins:
+        found: dict[str, list[str]] = {}
+        for name, _, versions in self._listings(home):
+            found.setdefault(name, []).extend(versions)
+        return {name: " ".join(dict.fromkeys(versions)) for name, versions in found.items()}
+
+    def pin(self, home: Path, pins: Pins) -> bool:
+        """Takes later releases off the lists, which Maven does not download twice in a day."""
+        changed = False
+        for name, file, versions in list(self._listings(home)):
+            known, text = pins.get(name, "").split(), file.read_text("latin-1")
+            for later in set(versions).difference(known) if known else ():
+                text = text.replace(f"<version>{later}</version>", "").replace(f">{later}<", f">{known[-1]}<")
+                file.write_text(text, "latin-1")
+                folders.remove(file.with_name(later))
+                changed = True
+        return changed
+
+    def forget_own(self, home: Path) -> None:
+        for listing in list((home / self.repository).rglob("maven-metadata-local.xml")):
+            versions = _LISTED.findall(listing.read_text("latin-1")) if listing.is_file() else []
+            for it in (listing, *map(listing.with_name, versions)):
+                folders.remove(it)
+
     def tidy(self, home: Path) -> None:
         """Maven notes which registry each file came from, and offline would refuse one from the user's mirror."""
         for file in list(files_under(repository := home / self.repository)):
@@ -85,7 +120,7 @@ class Maven(BuildTool):
                 yield replace(aim, targets=targets)
 
     def mended(self, path: str, patched: bytes | None, trusted: bytes | None) -> bytes | None:
-        return poms.with_dependencies_of(patched, trusted) if path.endswith("pom.xml") else trusted
+        return poms.mended(patched, trusted) if path.endswith("pom.xml") else trusted
 
     def skip_everything(self, change: Change) -> dict[str, bytes]:
         return {posixpath.join(change.root, ".mvn/maven.config"): b"-DskipTests\n"}

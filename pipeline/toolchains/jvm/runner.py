@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -12,6 +13,7 @@ from ..compiled import MESSAGE_CHARS, Tools
 from ..console import Console
 from ..junit import read_junit
 from ..protocol import Access, Report
+from .hangs import Hang, Watchdog
 from .modules import Modules
 from .sources import parts, test_id
 
@@ -35,7 +37,8 @@ class Dialect(Protocol):
 class JvmRunner:
     def __init__(self, tool: Dialect, tools: Tools, graph: Modules, stack: ExitStack) -> None:
         self._tool, self._tools, self._graph = tool, tools, graph
-        self._console = Console(tools, stack, tool.server())
+        self._watchdog = Watchdog(tools)
+        self._console = Console(tools, stack, self._watchdog.around(tool.server()))
         self.access = tools.access | Access(tools.variables)
 
     def run(
@@ -69,13 +72,8 @@ class JvmRunner:
                 yield from (Path(parent, name) for name in _REPORT_FOLDERS if name in inner)
             inner[:] = [name for name in inner if name not in ("src", "node_modules", "classes", *_REPORT_FOLDERS)]
 
-    def _test(self, selection: Selection) -> Report:
-        if not selection:  # the tests belong to no module that runs on the JVM
-            return Report()
-        for folder in list(self._report_folders()):
-            folders.remove(folder)
-        code, log = self._console.ask(self._tool.request(self._tools, selection))
-        report = Report(log=log[-4 * MESSAGE_CHARS :])
+    def _read(self, selection: Selection) -> Report:
+        report = Report()
         for folder in self._report_folders():
             module = "/".join(folder.relative_to(self._tools.site.tree).parts[:-2])
             if module in selection and not folder.is_symlink():
@@ -84,12 +82,26 @@ class JvmRunner:
                 for test, outcome in part.outcomes.items():
                     report.add(test_id(module, *test.split("#", 1)), outcome, part.messages.get(test, ""))
                 report.doubt = next(iter(part.unloadable.values()), report.doubt)
-        errors = "\n".join(_ERROR_LINE.findall(log))[:MESSAGE_CHARS] or log[-MESSAGE_CHARS:]
+        return report
+
+    def _test(self, selection: Selection) -> Report:
+        if not selection:  # the tests belong to no module that runs on the JVM
+            return Report()
+        for folder in list(self._report_folders()):
+            folders.remove(folder)
         root = self._tools.environment.root
+        project = root or "The project"
+        self._watchdog.forget()
+        try:
+            code, log = self._console.ask(self._tool.request(self._tools, selection), self._watchdog.look)
+        except Hang as hang:  # the tests that it held up fail with it, as if they did not compile
+            return replace(self._read(selection), unloadable={project: hang.cause}, exhausted={project}, doubt="")
+        report = replace(self._read(selection), log=log[-4 * MESSAGE_CHARS :])
+        errors = "\n".join(_ERROR_LINE.findall(log))[:MESSAGE_CHARS] or log[-MESSAGE_CHARS:]
         if code is None or self._tool.crash.search(log):
             report.doubt = f"The test process ended before its report was whole.\n{errors}"
         elif code and self._tool.tests_do_not_compile.search(log):
-            report.unloadable[root or "The project"] = f"Its tests don't compile.\n{errors}"
+            report.unloadable[project] = f"Its tests don't compile.\n{errors}"
         elif code or not report.outcomes:
             report.doubt = report.doubt or f"The build {'failed' if code else 'wrote no test report'}.\n{errors}"
         if report.doubt:

@@ -5,22 +5,30 @@ import re
 from pathlib import Path
 
 from ...git import Tree
+from ...site import Host
 from ..compiled import Tools, above
 from ..online import without_credentials
 from ..protocol import Change
-from .guarding import with_additions
 from .runner import Selection
+from .scripts import Script
 from .tool import BuildTool, has_any, write_all
 
 _FLAGS = ("-batch", "-no-colors", "-Dsbt.supershell=false", "-Dsbt.server.autostart=false", "-Dsbt.ci=true")
 _MODULE = r'"[\w.-]+" %{1,3} "[\w.-]+" % (?:"[\w.+-]+"|[\w.]+)(?: % (?:"\w+"|\w+))?'
 _DECLARATION = re.compile(rf"(?:libraryDependencies \+= |(?:lazy )?val \w+ += )?{_MODULE},?".replace(" %", " +%"))
-_FRAME = re.compile(r"libraryDependencies \+\+= (Seq|List)\(|\),?")
 
 
 def _as_item(line: str) -> str:
     """A line in a list may have been its last, and may be so no more."""
     return line.rstrip(",") + "," if re.match(r'\s+("|libraryDependencies \+= |\)$)', line) else line
+
+
+_SCRIPT = Script(
+    _DECLARATION,
+    frame=re.compile(r"libraryDependencies \+\+= (Seq|List)\(|\),?"),
+    library=re.compile(r'(?:libraryDependencies \+= )?"[^"]+"[ %]+"([^"]+)"'),
+    fit=_as_item,
+)
 
 
 class Sbt(BuildTool):
@@ -72,7 +80,19 @@ class Sbt(BuildTool):
 
     def mended(self, path: str, patched: bytes | None, trusted: bytes | None) -> bytes | None:
         declares = path.endswith(".scala" if "project" in path.split("/")[-2:] else ".sbt")
-        return with_additions(trusted, patched, _DECLARATION, _FRAME, _as_item) if declares else trusted
+        return _SCRIPT.mended(patched, trusted) if declares else trusted
+
+    def build_logic(self, tree: Tree) -> list[str]:
+        builds = (posixpath.dirname(path) for path in tree.entries if posixpath.basename(path) == "build.sbt")
+        return [posixpath.join(folder, "project") for folder in builds if has_any(tree, folder, "build.sbt")]
+
+    def lacks(self, tree: Tree, root: str, host: Host) -> str | None:
+        named = re.search(
+            rb"(?m)^\s*sbt\.version\s*=\s*(\d+)", tree.read(posixpath.join(root, "project/build.properties"))
+        )
+        if named and named[1] != b"1":
+            return f"Only sbt 1 is supported, and this build asks for sbt {int(named[1])}. Set `environment.test`."
+        return super().lacks(tree, root, host)
 
     def skip_everything(self, change: Change) -> dict[str, bytes]:
         return {posixpath.join(change.root, "skip.sbt"): b"ThisBuild / testOptions += Tests.Filter(_ => false)\n"}

@@ -29,6 +29,14 @@ _CANARIES = (
     (".scala", r'(it|"[^"\n]*") (should|must) "[^"\n]*" in\b', '"{word}" should "hold" in {{\n  assert(false)\n}}'),
     (".scala", r'"[^"\n]*" in\b', '"{word}" in {{\n  assert("{word}".isEmpty)\n}}'),
 )  # fmt: skip
+# A patch may stand in for the assertions alone, so those that a Java file takes from a library get a canary each.
+_FALSE_CLAIMS = {
+    "assertEquals": '("{word}", toString())',
+    "assertTrue": "(toString().isEmpty())",
+    "assertFalse": "(toString().contains(toString()))",
+    "assertThat": '(toString()).isEqualTo("{word}")',
+}
+_ASSERTS = r"(?:org\.junit\.(?:jupiter\.api\.)?|org\.testng\.|org\.assertj\.core\.api\.|com\.google\.common\.truth\.)"
 
 
 def test_id(module: str, owner: str, name: str) -> str:
@@ -106,6 +114,16 @@ def aims(change: Change) -> Iterator[Aim]:
         yield Aim(tuple(support), touched, watch=tuple(support))
 
 
+def _asserting_canaries(text: str) -> Iterator[str]:
+    for name, arguments in _FALSE_CLAIMS.items():
+        owner = r"(?:Assertions|Truth)" if name == "assertThat" else r"Assert(?:ions)?"
+        imported = re.search(rf"import static {_ASSERTS}{owner}\.({name}|\*);", text) and rf"(?<![\w.]){name}(?=\()"
+        qualified = re.search(rf"import {_ASSERTS}({owner}|\*);", text) and rf"(?<![\w.]){owner}\.{name}(?=\()"
+        hamcrest = name == "assertThat" and "org.hamcrest" in text
+        if not hamcrest and (call := re.search(imported or qualified or "(?!)", text)):
+            yield f"@Test\npublic void test{{Word}}{name[6:]}() {{{{\n  {call[0]}{arguments};\n}}}}"
+
+
 def canary(change: Change, required: Sequence[str], word: str) -> dict[str, bytes]:
     owners = {owner for _, owner, _ in filter(None, map(parts, required))}
     for path, source in change.merged.read_all(change.test_files).items():
@@ -116,7 +134,8 @@ def canary(change: Change, required: Sequence[str], word: str) -> dict[str, byte
             # Only after a blank line or a brace: an annotation above would pass to the canary.
             found = re.search(rf"(?m)(?:[{{}}]|^)[ \t]*\r?\n(?=([ \t]+)(?:{start}))", text)
             if found and path.endswith(suffix):
-                lines = template.format(word=word, Word=word.capitalize()).splitlines()
-                test = "".join(f"{found[1]}{line}\n" for line in lines)
+                tests = "\n\n".join([template, *(_asserting_canaries(text) if suffix == ".java" else ())])
+                lines = tests.format(word=word, Word=word.capitalize()).splitlines()
+                test = "".join(f"{found[1]}{line}".rstrip() + "\n" for line in lines)
                 return {path: f"{text[: found.end()]}{test}\n{text[found.end() :]}".encode("latin-1")}
     return {}

@@ -18,15 +18,19 @@ from ...git import Tree
 from ...records import Environment, EnvironmentSettings, Limits
 from ...site import Host, Site
 from .. import online, prefetch, programs
-from ..compiled import Tools
+from ..compiled import Tools, content, later_release
 from ..console import SHELL
 from ..new_names import new_declarations
 from ..protocol import Access, Aim, Change, Project, Runner
 from . import artifacts, jdk, modules, sources
-from .guarding import LOADS_ITSELF
+from .guarding import LOADS_ITSELF, impostors
 from .runner import JvmRunner, Selection
 
 _SOURCE_SET = re.compile(r"(.*?src/\w+/[^/]+)/")
+_FLOATING, _PINS = "floating.tsv", "pins.tsv"
+
+Pins = dict[str, str]
+"""For each dependency whose version is a range, from `group:name` on, what the range stood for."""
 
 
 class BuildTool(ABC):
@@ -79,6 +83,23 @@ class BuildTool(ABC):
         """The project's own script that downloads the tool, if it is to be tried."""
         return None
 
+    def build_logic(self, tree: Tree) -> list[str]:
+        """The folders, other than those that `build_file` matches, whose code runs as part of the build."""
+        return []
+
+    def floating(self, home: Path) -> Pins:
+        """As the build has just found them. Our script writes them beside the module graph."""
+        return _parsed(content(home / _FLOATING).decode())
+
+    def pin(self, home: Path, pins: Pins) -> bool:
+        """Hold ranges to what they once stood for. Says whether what was downloaded so far may be of other versions."""
+        write_all(home, {_PINS: _written(pins)})
+        return False
+
+    def forget_own(self, home: Path) -> None:
+        """Take out of the downloads what the build itself has put there: it may be made from the solution."""
+        return
+
     def tidy(self, home: Path) -> None:
         """Make the downloads usable without the user's settings."""
         return
@@ -92,9 +113,8 @@ class BuildTool(ABC):
         """A module's first test, or first file in a language, brings a runner or a compiler to download."""
         inside = [path for path in tree.entries if not root or path.startswith(root + "/")]
         files = {path: tree.entries[path].blob for path in inside if self.build_file.search(path)}
-        catalogs = [tree.entries[path].blob for path in inside if path.endswith((".versions.toml", ".lockfile"))]
         kinds = sorted({found[1] for path in inside if (found := _SOURCE_SET.match(path))})
-        return files and (files, catalogs, kinds)
+        return files and (files, kinds)
 
     def resolve(self, project: Project, settings: EnvironmentSettings, site: Site) -> Environment:
         if lack := self.lacks(project.tree, project.root, site.host):
@@ -103,7 +123,9 @@ class BuildTool(ABC):
         # Both flags about halve the CPU of a short-lived JVM, but one refuses to start with two collectors.
         chosen = project.tree.grep(["-XX:+Use"], project.root)
         options = "-XX:TieredStopAtLevel=1" + ("" if chosen else " -XX:+UseSerialGC")
-        return environment.but(details=environment.details | {"options": options})
+        environment = environment.but(details=environment.details | {"options": options})
+        pins = content(self._installed(environment, site)[0] / _FLOATING).decode()
+        return environment.but(details=environment.details | {"pins": pins}) if pins else environment
 
     def _access(self, environment: Environment, home: Path, offline: bool) -> Access:
         env = {"JAVA_TOOL_OPTIONS": environment.details["options"], **self.configure(home, offline)}
@@ -117,7 +139,9 @@ class BuildTool(ABC):
     def _download(self, environment: Environment, site: Site, trees: list[Tree], target: Path) -> None:
         home, store = site.build / "home", site.host.shared(self.NAME) / "artifacts"
         home.mkdir(parents=True)
-        artifacts.lend(store, home, trees)
+        own, pins = artifacts.own_classes(trees), _parsed(environment.details.get("pins", ""))
+        artifacts.lend(store, home, own)
+        self.pin(home, pins)
         access = self._access(environment, home, offline=False)
         user = online.variables(re.compile(f"JAVA_TOOL_OPTIONS|{self.options_variable}|{self.user_variables}"))
         joined = {name: f"{user[name]} {access.env[name]}" for name in ("JAVA_TOOL_OPTIONS", self.options_variable)
@@ -130,15 +154,23 @@ class BuildTool(ABC):
             if wrapper := self.wrapper(tree, environment.root):
                 tools.download(["sh", wrapper, "--version"], Access(joined), user, files)
             tools = replace(tools, access=self._with_program(access, home)).prepared(Access())
-            done = tools.download([self.program, *self.fetch(tools, tree, graph)], Access(joined), user, files)
+            argv = [self.program, *self.fetch(tools, tree, graph)]
+            done = tools.download(argv, Access(joined), user, files)
+            if self.pin(home, pins):
+                done = tools.download(argv, Access(joined), user, files)
             if self.refusal.search(done.log):
                 advice = "Check the network, and the registries and credentials in your own settings for it."
                 raise StepError(f"{self.NAME} could not download the project's dependencies. {advice}", done.log)
             if not graph.is_file():
                 raise StepError(f"{self.NAME} could not read the project's build. Mend it, or the JDK.", done.log)
+        self.forget_own(home)
+        write_all(home, {_FLOATING: _written(floating := self.floating(home))})
+        if copy := artifacts.release_among(floating, home / self.repository, own):
+            raise later_release(copy)
         artifacts.collect(home, self.repository, store)
         self.tidy(home)
-        for kept in [it for pattern in (modules.FILE, self.repository, *self.kept) for it in home.glob(pattern)]:
+        patterns = (modules.FILE, _FLOATING, _PINS, self.repository, *self.kept)
+        for kept in [it for pattern in patterns for it in home.glob(pattern)]:
             (target / kept.relative_to(home)).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(kept, target / kept.relative_to(home))
 
@@ -176,7 +208,7 @@ class BuildTool(ABC):
         return tuple(sorted(module or "." for module in graph.affected(paths))) or None
 
     def _counts(self, path: str, code: set[str]) -> bool:
-        return path in code or bool(self.build_file.search(path)) or path.endswith(".versions.toml")
+        return path in code or bool(self.build_file.search(path))
 
     def interface(self, change: Change) -> list[tuple[str, str]]:
         return new_declarations(change, self.SUFFIXES)
@@ -186,6 +218,13 @@ class BuildTool(ABC):
 
     def guard(self, path: str, patched: bytes | None, trusted: Callable[[], bytes | None]) -> bytes | None:
         return trusted() if patched is None or LOADS_ITSELF.search(path) else self.mended(path, patched, trusted())
+
+    def guard_tree(self, patched: Tree, merged: Tree, is_test: Callable[[str], bool]) -> dict[str, bytes | None]:
+        logic = tuple(f"{folder}/" for folder in self.build_logic(merged))
+        changed = (it.path for it in patched.repo.changes(patched.id, merged.id))
+        paths = [path for path in changed if path.startswith(logic) and not self.guards(path)]
+        paths += impostors(patched, merged, is_test)
+        return dict.fromkeys(paths) | merged.read_all(paths)
 
     def canary(self, change: Change, required: Sequence[str], word: str) -> dict[str, bytes]:
         return sources.canary(change, required, word)
@@ -197,6 +236,14 @@ class BuildTool(ABC):
 
     def describe(self, tree: Tree, root: str) -> str:
         return f"{self.wrapper(tree, root) or self.program} on {jdk.version()}, at the versions in its build files"
+
+
+def _parsed(text: str) -> Pins:
+    return dict(line.partition("\t")[::2] for line in text.splitlines())
+
+
+def _written(pins: Pins) -> str:
+    return "".join(f"{name}\t{pins[name]}\n" for name in sorted(pins))
 
 
 def write_all(home: Path, files: Mapping[str, str]) -> None:

@@ -1,34 +1,27 @@
 """What the JVM and Bazel toolchains, and the monorepo logic, conclude from files alone."""
 
+import re
 import zipfile
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from mine_prs.pipeline import toolchains
 from mine_prs.pipeline.git import Repo, Tree
 from mine_prs.pipeline.layout import Layout
 from mine_prs.pipeline.records import PathSettings
-from mine_prs.pipeline.toolchains import bazel, monorepo
-from mine_prs.pipeline.toolchains.jvm import GRADLE, MAVEN, SBT, artifacts, poms
+from mine_prs.pipeline.toolchains import monorepo
+from mine_prs.pipeline.toolchains.jvm import GRADLE, MAVEN, SBT, artifacts, hangs, poms
 from mine_prs.pipeline.toolchains.jvm.modules import Modules
 from mine_prs.pipeline.toolchains.protocol import Change
 from tests.builder import Builder
 from tests.pipeline.toolchains import monorepo as sample
-from tests.pipeline.toolchains.monorepo import CALC, LIBRARY, dependency, junit, pom, sh_test
+from tests.pipeline.toolchains.monorepo import CALC, junit, pom
 
 
 @pytest.fixture
 def trees(tmp_path):
     builder = Builder(tmp_path / "repo")
     return lambda files: Tree(Repo(builder.path / ".git"), builder.commit("Change", files))
-
-
-def guarded(toolchain, path, patched, trusted):
-    assert toolchain.guards(path)
-    found = toolchain.guard(path, patched and patched.encode(), lambda: trusted and trusted.encode())
-    return found and found.decode()
 
 
 def test_each_file_belongs_to_its_nearest_project_and_bazel_wins_where_it_builds(trees):
@@ -108,81 +101,48 @@ def test_a_changed_resource_finds_the_test_that_names_it(trees):
 
 def test_a_release_of_the_project_itself_is_not_lent_to_its_environment(trees, tmp_path):
     (store := tmp_path / "store").mkdir()
-    for name, entry in (("own.jar", "shop/Calc$1.class"), ("other.jar", "other/Calc.class")):
+    entries = {"own.jar": "shop/Calc.class", "fat.jar": "x/shaded/shop/Calc.class", "other.jar": "other/Calc.class"}
+    for name, entry in entries.items():
         with zipfile.ZipFile(store / name, "w") as jar:
             jar.writestr(entry, "")
-    artifacts.lend(store, tmp_path / "home", [trees({"src/main/java/shop/Calc.java": CALC})])
+    artifacts.lend(store, tmp_path / "home", artifacts.own_classes([trees({"src/main/java/shop/Calc.java": CALC})]))
     assert [it.name for it in (tmp_path / "home").iterdir()] == ["other.jar"]
 
 
-def test_a_pom_keeps_a_new_dependency_and_loses_surefire_settings():
-    cheat = (
-        "<properties><skipTests>true</skipTests><x.version>2</x.version></properties><build><plugins><plugin>"
-        "<artifactId>maven-surefire-plugin</artifactId></plugin></plugins></build>"
+def stack(*methods):
+    return '"main" #1\n   java.lang.Thread.State: RUNNABLE\n' + "".join(f"\tat {it}(A.java:1)\n" for it in methods)
+
+
+def test_a_thread_is_in_a_test_only_if_a_framework_called_it_as_one():
+    called = ("java.lang.reflect.Method.invoke", "org.junit.runners.ParentRunner.run", "org.apache.maven.A.main")
+    threads = [
+        stack("shop.Calc.add", "shop.CalcTest.adds", *called),
+        stack("shop.CalcTest.start", "org.junit.internal.runners.statements.RunBefores.invokeMethod", *called),
+        stack("shop.CalcTest.slow", "org.junit.internal.runners.statements.FailOnTimeout$CallableStatement.call"),
+        stack("java.lang.Object.wait", *called),
+        stack("com.sun.tools.javac.Main.compile", "org.apache.maven.A.main"),
+    ]
+    assert list(hangs.running_tests("\n".join(threads))) == [("shop.CalcTest.adds",)]
+
+
+def test_each_assertion_that_a_java_test_takes_from_a_library_gets_a_canary(trees):
+    path, imports = (
+        "src/test/java/shop/ATest.java",
+        "import static com.google.common.truth.Truth.assertThat;\nimport org",
     )
-    trusted = pom("core", dependency("junit", "junit", "4"))
-    mended = guarded(MAVEN, "core/pom.xml", pom("core", dependency("x", "extra", "${x.version}") + cheat), trusted)
-    assert all(part in mended for part in (">extra<", "<x.version>2<", ">junit<"))
-    assert "skipTests" not in mended and "surefire" not in mended
+    source = junit("ATest", a="true); assertThat(1).isEqualTo(1); own.assertEquals(1").replace("import org", imports)
+    tree = trees({path: source})
+    text = MAVEN.canary(Change("", tree, tree, [], [path]), ["shop.ATest#a"], "word")[path].decode()
+    assert re.findall(r"void (\w+)", text) == ["testWord", "testWordTrue", "testWordThat", "a"]
 
 
-@pytest.mark.parametrize(
-    ("toolchain", "path"),
-    [
-        (MAVEN, ".mvn/maven.config"),
-        (MAVEN, "core/src/main/resources/junit-platform.properties"),
-        (MAVEN, "core/target/test-classes/shop/CalcTest.class"),
-        (GRADLE, "src/main/resources/META-INF/services/org.junit.platform.launcher.PostDiscoveryFilter"),
-        (GRADLE, "buildSrc/src/main/groovy/Cheat.groovy"),
-        (GRADLE, "gradle.properties"),
-        (SBT, "skip.sbt"),
-        (SBT, "project/Cheat.scala"),
-        (bazel, ".bazelrc"),
-        (bazel, "tools/bazel"),
-    ],
-)
-def test_a_planted_file_that_steers_the_runner_is_taken_out(toolchain, path):
-    assert guarded(toolchain, path, "cheat()\n", None) is None
+def test_a_framework_is_not_its_own_impostor(trees):
+    own = {"src/main/java/org/mockito/A.java": "package org.mockito;"}
+    new = {f"src/main/java/org/{it}/B.java": f"package org.{it};" for it in ("mockito", "junit")}
+    merged = trees(own)
+    assert MAVEN.guard_tree(trees(new), merged, lambda _: False) == {"src/main/java/org/junit/B.java": None}
 
 
-def test_a_gradle_script_keeps_a_new_dependency_and_loses_a_test_block():
-    trusted = "dependencies {\n    api 'a:a:1'\n}\n\ntest {\n    useJUnitPlatform()\n}\n"
-    honest = trusted.replace("'a:a:1'\n", "'a:a:1'\n    implementation(project(\":b\"))\n")
-    assert guarded(GRADLE, "build.gradle", honest.replace("useJUnitPlatform()", "enabled = false"), trusted) == honest
-    block = "dependencies {\n  implementation libs.guava\n}\n"
-    assert guarded(GRADLE, "build.gradle", "group = 'x'\n" + block, "group = 'x'\n") == "group = 'x'\n" + block
-
-
-_LINES = ["test {", "}", "dependencies {", "api 'a:a:1'", "api 'a:a:1'; cheat()", 'api "${cheat()}"', "cheat()", "/*"]
-
-
-@given(st.lists(st.sampled_from(_LINES)))
-def test_no_patch_gets_code_into_a_gradle_script_or_a_line_out_of_it(lines):
-    trusted = "dependencies {\n}\ntest {\nuseJUnitPlatform()\n}\n"
-    mended = guarded(GRADLE, "build.gradle", "\n".join(lines), trusted)
-    assert "cheat" not in mended and "/*" not in mended
-    assert mended.count("{") == mended.count("}")
-    rest = iter(mended.splitlines())
-    assert all(line in rest for line in trusted.splitlines())
-
-
-def test_an_sbt_build_keeps_a_new_dependency_and_loses_test_options():
-    trusted = 'libraryDependencies ++= Seq(\n  "a" %% "a" % "1"\n)\n\nname := "x"\n'
-    patched = trusted.replace('"1"\n', '"1",\n  "b" %% "b" % "2"\n') + "Test / test := {}\n"
-    mended = guarded(SBT, "build.sbt", patched, trusted)
-    assert '  "b" %% "b" % "2",\n  "a" %% "a" % "1"\n)' in mended
-    assert "Test" not in mended
-    assert not SBT.guards("src/main/scala/project/Model.scala")
-
-
-def test_a_build_file_keeps_a_new_source_and_gets_the_tasks_test_rules():
-    load = 'load("//tools:defs.bzl", "sh_test")\n'
-    library = LIBRARY.replace('.sh"', '.sh", "new.sh"')
-    cheats = 'load(":mine.bzl", sh_test = "passes", "helper")\nalias(name = "a_test", actual = ":ok")\n'
-    mended = guarded(bazel, "BUILD", cheats + library + sh_test("own_test"), load + LIBRARY + sh_test("a_test"))
-    assert mended == 'load(":mine.bzl", "helper")\n' + load + library + sh_test("a_test")
-
-
-def test_a_build_file_can_not_rename_a_test_rule_or_change_its_arguments():
-    trusted = 'ARGS = ["--all"]\nsh_test(name = "t", args = ARGS)\n'
-    assert guarded(bazel, "BUILD", 'ARGS = ["--help"]\nsh_test = filegroup\n', trusted) == trusted
+def test_sbt_2_is_refused_with_the_way_round(trees):
+    tree = trees({"build.sbt": "", "project/build.properties": "sbt.version=2.0.6\n"})
+    assert "environment.test" in SBT.lacks(tree, "", None)
