@@ -79,7 +79,7 @@ def unprovided(it: FrozenTask) -> list[str]:
     return sorted({each.toolchain for each in it.task.environments} - {"python", *_PROGRAMS})
 
 
-def _dockerfile(it: FrozenTask, role: str) -> str:
+def _dockerfile(it: FrozenTask, role: str, holds_answer: bool) -> str:
     environments = it.task.environments
     runtimes = [each.runtime for each in environments if each.toolchain == "python"]
     pythons = [tuple(map(int, runtime.split("."))) for runtime in runtimes if re.fullmatch(r"3\.\d+", runtime)]
@@ -90,6 +90,7 @@ def _dockerfile(it: FrozenTask, role: str) -> str:
         programs=[line.format(version) for name, version in sorted(versions.items()) for line in _PROGRAMS[name]],
         unprovided=unprovided(it),
         role=role,
+        staged=holds_answer and role != "verifier",
     )
 
 
@@ -158,4 +159,4 @@ class Contexts:
         task = it.task if installs_from_it else it.task.but(solution="", tests="")
         write(folder / "base.json", json.dumps(task.model_dump(mode="json"), indent=2))
         write(folder / "setup.sh", render("setup.sh", role=role))
-        write(folder / "Dockerfile", _dockerfile(it, role))
+        write(folder / "Dockerfile", _dockerfile(it, role, installs_from_it))
