@@ -29,9 +29,11 @@ class _Seen:
 
 def grade(task: Task, proof: Proof, patch: bytes, repo: Repo, host: Host) -> Grade:
     """`repo` takes the patch's objects, so it should be one to throw away."""
-    word = new_word(proof) if proof.canary else ""
+    by_command = any(it.settings.test for it in task.environments)  # it has no canary, but its tests can be spoiled
+    word = new_word(proof) if proof.canary or by_command else ""
     result = _grade(task, proof, patch, repo, host, word)
-    if word and result.verdict == "error" and result.failed:  # a test that lints or counts the others may mind a canary
+    # A test that lints or counts the others may mind a canary, and a command may hang on a spoiled file.
+    if word and result.verdict == "error" and (result.failed or by_command):
         return _grade(task, proof, patch, repo, host, "")
     return result
 

@@ -4,7 +4,7 @@ import json
 import platform
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from pathspec import GitIgnoreSpec
@@ -12,19 +12,33 @@ from pathspec import GitIgnoreSpec
 from .. import folders
 from ..errors import StepError
 from ..git import Tree
-from ..records import Environment, EnvironmentSettings, Limits, digest
+from ..layout import Layout
+from ..records import Environment, EnvironmentSettings, Limits, PathSettings, digest
 from ..sandbox import Command
 from ..site import Host, Site
 from . import online, programs
 from .junit import read_junit
+from .node import registry as npm
 from .protocol import Access, Aim, Change, Project, Report
-from .setup import in_tree, passed_variables, prepare, restore
+from .setup import ABOUT_TESTS, contents, in_tree, passed_variables, prepare, recorded, restore
 
 NAME = "command"
 SUFFIXES: tuple[str, ...] = ()
 KEEP: tuple[str, ...] = ()
 
-_REGISTRIES = re.compile(r"BUNDLE_\w+__\w+|COMPOSER_AUTH|NUGET_\w+|HEX_\w+|CONAN_\w+")
+_LOGINS = re.compile(r"BUNDLE_\w+__\w+|COMPOSER_AUTH|NUGET_\w+|HEX_\w+|CONAN_\w+")
+_REGISTRIES = re.compile(rf"{_LOGINS.pattern}|(PIP|UV)_\w*(INDEX|CERT|TRUSTED)\w*|{npm.PASSED.pattern}")
+_IN_HOME = (
+    ".bundle/config", ".gemrc", ".gem/credentials", ".composer/auth.json", ".config/composer/auth.json",
+    ".nuget/NuGet/NuGet.Config", ".hex/hex.config", ".config/pip/pip.conf", ".pip/pip.conf", *npm.IN_HOME,
+)  # fmt: skip
+# What the better known runners load by themselves.
+_STEERS = re.compile(
+    r"\.rspec(-local)?|(spec|rails|test)_helper\.(rb|exs)|phpunit(\.dist)?\.xml(\.dist)?|\.mocharc(\.\w+)?|mocha\.opts"
+    r"|(ava|playwright|cypress|web-test-runner)\.config\.\w+|karma\.conf\.\w+|jasmine\.(json|mjs)|bunfig\.toml"
+    r"|.*\.runsettings|xunit\.runner\.json|CTestCustom\.cmake|dart_test\.yaml|\.busted|\.proverc"
+)
+_NO_PROGRAM = b"\0) ] } This file is no test. \"'\n"
 
 
 def find_root(tree: Tree, path: str) -> str | None:
@@ -36,10 +50,12 @@ def resolve(project: Project, settings: EnvironmentSettings, site: Site) -> Envi
     entries, wanted = project.tree.entries, GitIgnoreSpec.from_lines(settings.install_files)
     words = map(posixpath.normpath, re.findall(r"[\w./-]+", settings.test))
     # A script that runs the tests could write any report, so a patch gets no say in it.
-    scripts = [word for word in words if word in entries and (word.endswith(".sh") or entries[word].mode == "100755")]
+    named = (word for word in words if word in entries)
+    scripts = [it for it in named if it.endswith(".sh") or entries[it].mode == "100755" or ABOUT_TESTS.search(it)]
+    layout = Layout(PathSettings(), lambda: entries)
     details = {
-        "files": json.dumps({path: entries[path].blob for path in entries if wanted.match_file(path)}),
-        "scripts": json.dumps({path: entries[path].blob for path in scripts}),
+        "files": json.dumps(recorded(project, filter(wanted.match_file, entries))),
+        "scripts": json.dumps({it: entries[it].blob for it in scripts if layout.role(it) != "test"}),
     }
     settings = settings.but(install=tuple(map(online.without_credentials, settings.install)))
     return Environment(toolchain=NAME, origin="environment.install", details=details, settings=settings)
@@ -48,7 +64,8 @@ def resolve(project: Project, settings: EnvironmentSettings, site: Site) -> Envi
 def _installed(environment: Environment, site: Site) -> Access:
     """The install sees the files that `environment.install_files` names, and none of a patch's."""
     settings, files = environment.settings, json.loads(environment.details["files"])
-    place = site.host.shared(NAME) / digest(platform.machine(), files, settings.install, settings.variables)[:24]
+    given = {path: content.decode("latin-1") for path, content in contents(files, site.repo).items()}
+    place = site.host.shared(NAME) / digest(platform.machine(), given, settings.install, settings.variables)[:24]
     packages = place / "packages"
     access = Access({"MINE_PRS_PACKAGES": str(packages)}, (packages / "bin",), (packages,))
     for name in settings.tools:
@@ -62,12 +79,12 @@ def _installed(environment: Environment, site: Site) -> Access:
             (work := scratch / "work").mkdir()
             restore(files, site.repo, work)
             passed, env = passed_variables(settings), {**access.env, **settings.variables}
+            own = {**online.variables(_REGISTRIES), **passed}
+            logins = [value for name, value in own.items() if name in passed or _LOGINS.fullmatch(name)]
             for line in settings.install:
                 argv = ["/bin/sh", "-ec", line]
                 command = Command(argv, work, scratch, env, access.path, access.read, [work, packages])
-                given = {**online.variables(_REGISTRIES), **passed}
-                logins = [value for name, value in given.items() if name in passed or _REGISTRIES.fullmatch(name)]
-                if (finished := online.run(site.host, command, settings.timeout, given, secrets=logins)).code:
+                if (finished := online.run(site.host, command, settings.timeout, own, (), logins, _IN_HOME)).code:
                     raise StepError("A command in `environment.install` failed. Correct it.", finished.log)
         (place / "done").touch()
     return access
@@ -97,6 +114,8 @@ class CommandRunner:
             why = next(iter(report.unloadable.values()), "`environment.test` reported no test in $MINE_PRS_REPORTS.")
             report.unloadable = {".": f"{why}\n{report.log[-2000:]}"}
             report.doubt = why
+        for test in set(only or ()).difference(report.outcomes):
+            report.add(test, "failed", next(iter(report.unloadable.values()), "The test is in no report."))
         return report
 
 
@@ -105,7 +124,7 @@ def start(environment: Environment, site: Site, limits: Limits) -> Iterator[Comm
     yield CommandRunner(environment, site, limits)
 
 
-def aims(change: Change) -> Iterator[Aim]:
+def _touched(change: Change) -> Callable[[str], bool]:
     """A test counts as touched if a changed test file has its name, or is named as its class is."""
     files = change.merged.read_all(change.test_files)
     written = b"\n".join(files.values()).decode(errors="replace")
@@ -115,7 +134,11 @@ def aims(change: Change) -> Iterator[Aim]:
         owner, _, name = test.rpartition("::")
         return name in written or not stems.isdisjoint(re.split(r"[./\\:]", owner))
 
-    yield Aim((), touched, watch=tuple(files))
+    return touched
+
+
+def aims(change: Change) -> Iterator[Aim]:
+    yield Aim((), _touched(change), watch=tuple(it for it in change.test_files if it in change.merged))
 
 
 def dependents(change: Change, environment: Environment, site: Site) -> tuple[str, ...] | None:
@@ -127,16 +150,22 @@ def interface(change: Change) -> list[tuple[str, str]]:
 
 
 def guards(path: str) -> bool:
-    return False
+    return bool(_STEERS.fullmatch(posixpath.basename(path)))
 
 
 def guard(path: str, patched: bytes | None, trusted: Callable[[], bytes | None]) -> bytes | None:
-    return patched
+    return trusted()
 
 
 def canary(change: Change, required: Sequence[str], word: str) -> dict[str, bytes]:
     """None can be written in an unknown language."""
     return {}
+
+
+def spoil(change: Change, failures: Mapping[str, str]) -> tuple[dict[str, bytes], set[str]]:
+    """In no language can a test pass once its file is garbage, so a report that says it did is forged."""
+    files, touched = [it for it in change.test_files if it in change.merged], _touched(change)
+    return dict.fromkeys(files, _NO_PROGRAM), set(filter(touched, failures))
 
 
 def skip_everything(change: Change) -> dict[str, bytes]:

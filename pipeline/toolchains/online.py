@@ -3,8 +3,8 @@
 import netrc
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -18,7 +18,19 @@ _COMMON = re.compile(
 )
 _SECRET_NAME = r"(?i:password|username|passphrase|token|secret|_auth)"
 _SECRET_IN_FILE = re.compile(rf"""{_SECRET_NAME}\w*["']?\s*[=:>]\s*["']?(?:Bearer )?([^\s"'<]+)""")
-_SETTINGS_SUFFIXES = (".toml", ".xml", ".conf", ".properties", ".yml", "rc", "credentials", "env")
+_SETTINGS_SUFFIXES = (
+    ".toml",
+    ".xml",
+    ".conf",
+    ".properties",
+    ".yml",
+    "rc",
+    "credentials",
+    "env",
+    ".json",
+    "onfig",
+    ".ini",
+)
 
 
 def variables(own: re.Pattern[str]) -> dict[str, str]:
@@ -62,6 +74,20 @@ def _secrets(env: Mapping[str, str], files: Iterable[Path]) -> set[str]:
     return found | set(map(unquote, found))
 
 
+@contextmanager
+def _linked(home: Path, files: Mapping[str, Path]) -> Iterator[None]:
+    """For the block alone, since a trial may get the same home."""
+    links = {home / name: file for name, file in files.items() if not os.path.lexists(home / name)}
+    try:
+        for link, file in links.items():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(file)
+        yield
+    finally:
+        for link in filter(Path.is_symlink, links):
+            link.unlink()
+
+
 def run(
     host: Host,
     command: Command,
@@ -69,16 +95,20 @@ def run(
     env: Mapping[str, str],
     files: Sequence[Path] = (),
     secrets: Iterable[str] = (),
+    in_home: Iterable[str] = (),
 ) -> Finished:
     """Run with the network, the user's `env` and settings `files`, and the paths that `env` names.
 
-    No credential is in the result.
+    The files of the user's home that `in_home` names are in the command's home too. No credential is in the result.
     """
-    files = [*files, *_named_paths(env)]
+    linked = {name: file for name in in_home if (file := Path.home() / name).is_file()}
+    linked |= {".netrc": Path(env["NETRC"])} if "NETRC" in env else {}  # git and curl look nowhere else
+    files = [*files, *linked.values(), *_named_paths(env)]
     hidden = {*_secrets(env, files), *secrets}
     command = replace(command, env={**env, **command.env}, read=[*command.read, *files], network=True)
     try:
-        finished = host.sandbox.run(command, timeout)
+        with _linked(command.scratch / "home", linked):
+            finished = host.sandbox.run(command, timeout)
     except LimitReached as error:
         raise LimitReached(error.cause, hide(error.log, hidden)) from None
     return Finished(finished.code, hide(finished.log, hidden).encode())

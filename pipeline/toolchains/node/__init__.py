@@ -1,6 +1,6 @@
 """TypeScript and JavaScript projects, tested with vitest, jest or `node --test`."""
 
-from .decoys import canary, skip_everything
+from .decoys import canary, skip_everything, spoil
 from .environment import describe, lacks, resolve
 from .related import dependents
 from .runner import start
@@ -23,6 +23,7 @@ __all__ = [
     "lacks",
     "resolve",
     "skip_everything",
+    "spoil",
     "start",
 ]
 

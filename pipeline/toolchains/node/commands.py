@@ -24,22 +24,22 @@ _VITEST = ("--run", "--passWithNoTests", "--coverage.enabled=false", f"--reporte
 _JEST = ("--ci", "--watchAll=false", "--watchman=false", "--coverage=false", "--passWithNoTests")
 
 
-def choosing(tests: Collection[str]) -> list[str]:
-    """An option that skips most other tests of these tests' files; none if it would be long."""
+def pattern(tests: Collection[str]) -> str:
+    """Matches these tests, and few others of their files. Empty if it would be long."""
     titles = {re.sub(r" \[[^\]]*\]$", "", test).rpartition(" > ")[2] for test in tests}
-    pattern = "|".join(re.sub(r"[^A-Za-z0-9 ]+", ".+", title, flags=re.ASCII) for title in sorted(titles))
+    either = "|".join(re.sub(r"[^A-Za-z0-9 ]+", ".+", title, flags=re.ASCII) for title in sorted(titles))
     plain = all(title.isprintable() and len(re.findall(r"[^A-Za-z0-9 ]+", title)) < 8 for title in titles)
-    return [f"--testNamePattern=({pattern})"] if plain and 0 < len(pattern) < 4000 else []
+    return f"({either})" if plain and 0 < len(either) < 4000 else ""
 
 
-def testing(unit: Unit, program: Sequence[str], files: Sequence[str]) -> list[str]:
-    """With no files, whatever the runner finds."""
+def testing(unit: Unit, program: Sequence[str], files: Sequence[str], names: str) -> list[str]:
+    chosen = [f"--testNamePattern={names}"] if names else []
     if unit.family == "node":
         return [*program, *unit.options, "--test", f"--test-reporter={REPORTERS / 'node.mjs'}", *files]
     if unit.family == "vitest":
-        return [*program, "run", *unit.options, *_VITEST, "--bail=0", *files]
+        return [*program, "run", *unit.options, *_VITEST, "--bail=0", *chosen, *files]
     own = [f"--reporters={REPORTERS / 'jest.cjs'}", f"--maxWorkers={_WORKERS}", "--bail=0", "--forceExit"]
-    return [*program, *unit.options, *_JEST, *own, *(["--runTestsByPath", *files] if files else [])]
+    return [*program, *unit.options, *_JEST, *own, *chosen, *(["--runTestsByPath", *files] if files else [])]
 
 
 def relating(unit: Unit, program: Sequence[str], files: Sequence[str], answer: Path) -> list[str]:

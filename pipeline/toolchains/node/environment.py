@@ -1,11 +1,8 @@
 """A project's packages: fixed by its lock or by the merge date, recorded, and laid into the tree for each trial."""
 
-import base64
-import os
 import posixpath
 import re
 import shutil
-import zlib
 from collections.abc import Mapping
 from datetime import UTC
 from pathlib import Path
@@ -16,11 +13,14 @@ from ...git import Tree
 from ...records import Environment, EnvironmentSettings, Record
 from ...site import Host, Site
 from .. import programs
+from ..compiled import numbers
 from ..online import without_credentials
+from ..prefetch import link, working_copy
 from ..protocol import Access, Project
+from ..setup import contents, lies_within, packed, recorded, unpacked
 from . import runtimes, skeleton
+from .loaded import held_files
 from .managers import Manager, manager_for
-from .runner_settings import setup_files
 from .shared import CACHES, Installer, OutOfDate, Recipe, ScriptFailed
 from .units import Unit, table
 from .workspaces import packages_of
@@ -30,6 +30,12 @@ class Member(Record):
     name: str
     uses: tuple[str, ...]
     builds: bool
+    outputs: tuple[str, ...] = ()
+    """What its build writes for others to import, from its own folder."""
+
+    def is_named_in(self, complaints: str) -> bool:
+        named = rf"""(['"]|node_modules/){re.escape(self.name)}['"/]""" if self.name else "(?!)"
+        return bool(re.search("|".join([named, *(rf"/{re.escape(it)}\b" for it in self.outputs)]), complaints))
 
 
 class Plan(Record):
@@ -39,9 +45,9 @@ class Plan(Record):
     members: dict[str, Member]
     manager: tuple[str, str]
     blobs: dict[str, str]
-    """The files that the install reads. Each is in the task's base or its solution."""
+    """The files that the install reads. As `recorded` gives them."""
     setup: dict[str, str]
-    """The files that a runner loads before any test."""
+    """What a runner loads before any test, and no other rule keeps from a patch."""
     lock: str
     made_lock: str = ""
     """Compressed, where the project's own would not do."""
@@ -53,15 +59,16 @@ def plan_of(environment: Environment) -> Plan:
 
 
 def _recipe(plan: Plan, root: str, site: Site) -> Recipe:
-    given = dict(zip(plan.blobs, site.repo.blobs(plan.blobs.values()), strict=True))
+    given = contents(plan.blobs, site.repo)
     lock = posixpath.join(root, plan.lock)
     files = skeleton.files(given, root, list(plan.members), locked=lock in given)
     if plan.made_lock:
-        files[lock] = zlib.decompress(base64.b64decode(plan.made_lock))
+        files[lock] = unpacked(plan.made_lock)
     return Recipe(root, files, Manager(*plan.manager), plan.scripts)
 
 
-def _plan(tree: Tree, root: str) -> Plan:
+def _plan(project: Project) -> Plan:
+    tree, root = project.tree, project.root
     packages = packages_of(tree)
     lock, manifests = packages.lock(root), packages.manifests
     named = str(manifests[root].get("packageManager", ""))
@@ -71,6 +78,7 @@ def _plan(tree: Tree, root: str) -> Plan:
             name=str(manifests[folder].get("name", "")),
             uses=tuple(uses),
             builds="build" in table(manifests[folder], "scripts"),
+            outputs=packages.outputs(folder),
         )
         for folder, uses in packages.uses(root).items()
     }
@@ -78,8 +86,8 @@ def _plan(tree: Tree, root: str) -> Plan:
         units=packages.units(root),
         members=members,
         manager=(manager.name, manager.version),
-        blobs={path: tree.entries[path].blob for path in skeleton.paths(tree, root)},
-        setup={path: tree.entries[path].blob for path in setup_files(tree, packages.units(root))},
+        blobs=recorded(project, skeleton.paths(tree, root), skeleton.for_installing),
+        setup={path: tree.entries[path].blob for path in held_files(project)},
         lock=lock or "package-lock.json",
     )
 
@@ -95,7 +103,7 @@ def _with_new_lock(plan: Plan, project: Project, installer: Installer, site: Sit
         lock = installer.lock(recipe, plan.lock, f"{moment:%Y-%m-%dT%H:%M:%S}Z")
     if not plan.lock.endswith("b"):
         lock = without_credentials(lock.decode()).encode()
-    return plan.but(made_lock=base64.b64encode(zlib.compress(lock)).decode())
+    return plan.but(made_lock=packed(lock))
 
 
 def _installed(plan: Plan, root: str, installer: Installer, site: Site) -> Plan:
@@ -106,10 +114,21 @@ def _installed(plan: Plan, root: str, installer: Installer, site: Site) -> Plan:
     return plan
 
 
+def _refuse_later_release(project: Project, installer: Installer, recipe: Recipe) -> None:
+    """A tool may depend on the project itself, and a registry with no dates then yields its newest release."""
+    packages = packages_of(project.base or project.tree)
+    manifests = [packages.manifests[it] for it in packages.members(project.root) if it in packages.manifests]
+    ours = {str(it["name"]): str(it.get("version", "")) for it in manifests if "name" in it}
+    for name, version in installer.install(recipe).copies_of(ours):
+        if numbers(version) > numbers(ours[name]) and not installer.was_out(recipe, name, version, project.merged_at):
+            cause = "A dependency brings a later release of the project itself, which may hold the fix."
+            raise StepError(f"{cause} Pin an earlier one with `environment.install`.", f"{name}@{version}")
+
+
 def resolve(project: Project, settings: EnvironmentSettings, site: Site) -> Environment:
     root = project.root
     runtime = runtimes.find(runtimes.wanted(project.tree, root))
-    installer, plan = Installer(site.host, runtime, settings), _plan(project.tree, root)
+    installer, plan = Installer(site.host, runtime, settings), _plan(project)
     origin = "environment.install" if settings.install else plan.lock
     if not settings.install and posixpath.join(root, plan.lock) not in plan.blobs:
         plan = _with_new_lock(plan, project, installer, site)
@@ -121,6 +140,8 @@ def resolve(project: Project, settings: EnvironmentSettings, site: Site) -> Envi
             raise
         plan = _installed(_with_new_lock(plan, project, installer, site), root, installer, site)
         origin += ", brought up to date"
+    if plan.made_lock or settings.install:
+        _refuse_later_release(project, installer, _recipe(plan, root, site))
     return Environment(
         toolchain="node",
         root=root,
@@ -131,19 +152,12 @@ def resolve(project: Project, settings: EnvironmentSettings, site: Site) -> Envi
     )
 
 
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
-
-
 def _lay(modules: Mapping[str, bool], source: Path, site: Site) -> Access:
     """Each node_modules appears at its own place in the tree, so a link to a workspace member leads to the tree's."""
     mounts, write = {}, []
     for at, (name, holds_packages) in enumerate(modules.items()):
         place = site.tree / name
-        if not place.parent.is_dir() or place.parent.resolve() != (site.tree.resolve() / name).parent:
+        if not place.parent.is_dir() or not lies_within(site.tree, name):
             continue
         folders.remove(place)
         if holds_packages and site.host.sandbox.isolates:
@@ -154,7 +168,7 @@ def _lay(modules: Mapping[str, bool], source: Path, site: Site) -> Access:
                 mounts[place / cache].mkdir(parents=True, exist_ok=True)
                 write.append(place / cache)
         else:
-            copy = _link_or_copy if holds_packages else shutil.copy2
+            copy = (lambda old, new: link(Path(old), Path(new))) if holds_packages else shutil.copy2
             shutil.copytree(source / name, place, symlinks=True, copy_function=copy)
     return Access(write=tuple(write), mounts=mounts)
 
@@ -167,7 +181,12 @@ def activate(environment: Environment, site: Site) -> tuple[Access, Path]:
     env = {"CI": "true", "NO_COLOR": "1", "npm_config_update_notifier": "false", "npm_config_offline": "true"}
     if plan.manager[0] == "pnpm":
         env["NODE_PATH"] = str(modules / ".pnpm/node_modules")
-    access = _lay(install.modules, install.folder, site)
+    # Without a sandbox nothing is read-only, so what one patch writes there must not reach the next.
+    source = install.folder if site.host.sandbox.isolates else working_copy(install.folder, environment, site)
+    access = _lay(install.modules, source, site)
+    for output in (posixpath.join(folder, it) for folder, member in plan.members.items() for it in member.outputs):
+        if lies_within(site.tree, output):  # a patch's copy is stale, or holds a fix that its source lacks
+            folders.remove(site.tree / output)
     if runtime.global_settings.is_file():
         (empty := site.scratch / "npmrc").parent.mkdir(parents=True, exist_ok=True)
         empty.touch()

@@ -19,9 +19,9 @@ from .runtimes import HOW, Runtime
 
 SETTINGS_FILES = (".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml")
 
-_IN_HOME = (".npmrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".config/pnpm/rc", ".config/pnpm/auth.ini")
+IN_HOME = (".npmrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".config/pnpm/rc", ".config/pnpm/auth.ini")
 # `npm run` and `npx` fill the environment with npm_config_ variables of their own, so only these are taken.
-_PASSED = re.compile(
+PASSED = re.compile(
     r"(?i:p?npm_config_(.*registry|.*_auth\w*|.*_password|.*username|ca|cafile|cert|key|strict[-_]ssl|(https[-_])?proxy"
     r"|noproxy|userconfig|globalconfig|fetch[-_].*|nodedir|disturl|.*mirror|.*binary[-_]host.*))"
     r"|YARN_(NPM_\w+|REGISTRY|HTTPS?_\w+|CA_FILE_PATH|UNSAFE_HTTP_WHITELIST)|BUN_CONFIG_(REGISTRY|TOKEN)"
@@ -30,7 +30,9 @@ _PASSED = re.compile(
 # A repository's own settings can send a variable to any host, so they get only those meant for a registry.
 _FOR_A_REGISTRY = re.compile(r"NPM|YARN|NODE_AUTH|REGISTRY|ARTIFACT|JFROG|NEXUS|PACKAGES?_")
 _VARIABLE = re.compile(r"\$\{?(\w+)")
-_CERTIFICATE = re.compile(r"""(?i)(?:ca|cert|key)File(?:Path)?["']?\s*[=: ]\s*["']?(/[^\s"']+)""")
+_NAMES_FILE = r"""File(?:Path)?["']?\s*[=: ]\s*["']?(~|\$\{?HOME\}?)?"""
+_CERTIFICATE = re.compile(rf"""(?i)(?:ca|cert|key){_NAMES_FILE}(/[^\s"']+)""")
+_AUTHORITY = re.compile(rf"""(?i)ca{_NAMES_FILE}(/[^\s"']+\.(?:pem|crt|cer))(?![^\s"'])""")
 _QUIET = {
     "CI": "true",
     "NO_COLOR": "1",
@@ -80,10 +82,9 @@ def run(host: Host, runtime: Runtime, command: Command, timeout: float, given: M
     """Run with the network, npm and the caches of downloads. `given` are secret variables that the settings pass on."""
     downloads = host.shared("node") / "downloads"
     downloads.mkdir(parents=True, exist_ok=True)
-    passed = online.variables(_PASSED)
-    homely = {name: file for name in _IN_HOME if (file := Path.home() / name).is_file()}
+    passed = online.variables(PASSED)
     named = [Path(value) for name, value in passed.items() if name.lower().endswith(("userconfig", "globalconfig"))]
-    own = [*named, *homely.values(), runtime.global_settings]
+    own = [*named, *(Path.home() / name for name in IN_HOME), runtime.global_settings]
     project = [command.cwd / name for name in SETTINGS_FILES]
     settings = _texts([*project, *own])
     referred = {**_referred_to(_texts(own), _texts(project)), **given}
@@ -98,9 +99,6 @@ def run(host: Host, runtime: Runtime, command: Command, timeout: float, given: M
         "YARN_GLOBAL_FOLDER": str(downloads / "yarn"),
     }
     with folders.temporary(host.cache / "tmp") as scratch:
-        for name, file in homely.items():
-            (link := scratch / "home" / name).parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(file)
         command = replace(
             command,
             scratch=scratch,
@@ -109,10 +107,12 @@ def run(host: Host, runtime: Runtime, command: Command, timeout: float, given: M
             read=[*command.read, *access.read],
             write=[*command.write, downloads],
         )
-        certificates = list(map(Path, _CERTIFICATE.findall(settings)))
-        files = [file for file in (*own, *project, *certificates) if file.is_file()]
+        # A repository's settings may name an authority's certificate, but no other file of the user's.
+        pems = _CERTIFICATE.findall(_texts(own)) + _AUTHORITY.findall(_texts(project))
+        in_home = [*IN_HOME, *(path.lstrip("/") for home, path in pems if home and ".." not in path)]
+        files = [it for it in (*own, *project, *(Path(path) for home, path in pems if not home)) if it.is_file()]
         variables = {**_for_yarn(settings, passed, access.path), **passed, **referred}
-        return online.run(host, command, timeout, variables, files, secrets=referred.values())
+        return online.run(host, command, timeout, variables, files, referred.values(), in_home)
 
 
 def failure(manager: str, log: str) -> StepError:

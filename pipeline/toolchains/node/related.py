@@ -7,6 +7,7 @@ from ...records import Environment, Limits
 from ...site import Site
 from ..protocol import Change
 from .environment import plan_of
+from .loaded import loaded_files
 from .runner import NodeRunner, whole
 from .touched import Edits
 from .workspaces import CODE, TEST_FILE, nearest, parents, reach
@@ -22,18 +23,7 @@ _HIDDEN_IMPORT = re.compile(
 def _hiding(change: Change) -> list[str]:
     """The files that may load any other."""
     tree = change.merged
-    marks = (
-        "import(",
-        "require(",
-        "Actual(",
-        "child_process",
-        "orker",
-        "exec",
-        ".glob",
-        ".context",
-        "readFile",
-        "readdir",
-    )
+    marks = "import( require( Actual( child_process orker exec .glob .context readFile readdir".split()  # noqa: SIM905
     found = tree.read_all(path for path in tree.grep(marks, change.root) if path.endswith(CODE))
     return [path for path, source in found.items() if _HIDDEN_IMPORT.search(source)]
 
@@ -62,7 +52,8 @@ def dependents(change: Change, environment: Environment, site: Site) -> tuple[st
 
     in_full = units_of(importing)
     targets = set(edits.files)
-    traceable = all(it.endswith(CODE) and it in change.merged and it not in plan.setup for it in paths)
+    before_tests = loaded_files(change.merged, change.root)
+    traceable = all(it.endswith(CODE) and it in change.merged and it not in before_tests for it in paths)
     if not traceable or any(".config." in path for path in paths):
         in_full |= units_of(changed)
     if asked := sorted(units_of(changed) - in_full):
@@ -70,7 +61,7 @@ def dependents(change: Change, environment: Environment, site: Site) -> tuple[st
         for folder in asked:
             near = [path for path in hiding if folder in parents(path)]
             found = runner.related(folder, [*paths, *near])
-            loaded = [it for it in plan.setup if folder in parents(it)]
+            loaded = [it for it, how in before_tests.items() if how == "hook" and folder in parents(it)]
             if not found or (loaded and _imports_project(change, loaded)):
                 in_full.add(folder)
             else:

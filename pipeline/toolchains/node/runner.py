@@ -1,13 +1,11 @@
 """Runs test files with the runner of their folder, and carries on past a file that hangs or ends the process."""
 
-import json
 import os
 import posixpath
 import time
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from ... import folders
@@ -19,15 +17,11 @@ from ..protocol import Access, Report
 from ..setup import in_tree, prepare, restore
 from . import commands
 from .environment import activate, plan_of
+from .launch import CHANNELS, WHOLE_FILE, Launch, Process, file_of
 from .workspaces import TEST_FILE, nearest, parents, reach
 
-WHOLE_FILE = "(the file as a whole)"
 _MOST_FILES = 1000
 _MOST_HANGS = 25
-
-
-def file_of(test: str) -> str:
-    return test.partition(" > ")[0]
 
 
 def whole(folder: str) -> str:
@@ -35,50 +29,20 @@ def whole(folder: str) -> str:
     return folder + "/"
 
 
-@dataclass
-class _Launch:
-    """What one process reported."""
+@dataclass(frozen=True)
+class _Waiting:
+    """A vitest that has run its files. Starting one costs more than most files do, so repeats go to it."""
 
-    report: Report
-    tree: str
-    planned: list[str] = field(default_factory=list)
-    running: Counter[str] = field(default_factory=Counter)
-    """A file can run once for each of the runner's projects."""
-    seen: set[str] = field(default_factory=set)
-    ended: bool = False
-    limit: LimitReached | None = None
-
-    def note(self, event: object) -> None:
-        match event:
-            case ["planned", list(files)]:
-                self.planned = [self.relative(str(file)) for file in files]
-            case ["started", str(file)]:
-                self.seen.add(self.relative(file))
-                self.running[self.relative(file)] += 1
-            case ["finished", str(file)]:
-                self.seen.add(self.relative(file))
-                self.running[self.relative(file)] -= 1
-            case ["test", str(file), str(name), "passed" | "failed" | "skipped" as outcome, str(message)]:
-                self.report.add(f"{self.relative(file)} > {name}", outcome, message.replace(self.tree, ""))
-            case ["unloadable", str(file), str(message)]:
-                self.report.unloadable[self.relative(file)] = message.replace(self.tree, "")
-            case ["ended"]:
-                self.ended = True
-
-    def relative(self, file: str) -> str:
-        return file.removeprefix(self.tree)
-
-    def blame(self, file: str) -> None:
-        why = self.limit.cause if self.limit else "The test process ended in this file."
-        self.report.unloadable[file] = why
-        if self.limit:
-            self.report.add(f"{file} > {WHOLE_FILE}", "failed", why)
-            self.report.exhausted.add(f"{file} > {WHOLE_FILE}")
+    process: Process
+    folder: str
+    files: Sequence[str]
+    stamps: dict[str, object]
+    """Of the files that it has compiled."""
 
 
 class NodeRunner:
     def __init__(self, environment: Environment, site: Site, limits: Limits) -> None:
-        self._site, self._limits, self._root = site, limits, environment.root
+        self._site, self._limits = site, limits
         self._plan = plan_of(environment)
         self._build_timeout = environment.settings.timeout
         access, self._packages = activate(environment, site)
@@ -86,16 +50,23 @@ class NodeRunner:
         # Node.js names a file by its real path, which in the sandbox is the one that we gave.
         self._tree = site.tree if site.host.sandbox.isolates else site.tree.resolve()
         self._built: set[str] = set()
+        self._waiting: _Waiting | None = None
         self._deadline = 0.0
-        self._choice: list[str] = []
+        self._pattern = ""
+
+    def close(self) -> None:
+        if waiting := self._waiting:
+            self._waiting = None
+            waiting.process.close()
 
     def run(
         self, targets: Sequence[str], *, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0
     ) -> Report:
         self._deadline = time.monotonic() + self._limits.timeout
-        restore(self._plan.setup, self._site.repo, self._site.tree)
+        if not self._waiting:  # what a test left running could swap a folder for a link meanwhile
+            restore(self._plan.setup, self._site.repo, self._site.tree)
         targets = list(targets or map(whole, self._plan.units)) if only is None else sorted(set(map(file_of, only)))
-        self._choice = [] if any(it.endswith(WHOLE_FILE) for it in only or ()) else commands.choosing(only or ())
+        self._pattern = "" if any(it.endswith(WHOLE_FILE) for it in only or ()) else commands.pattern(only or ())
         while True:
             report = Report()
             for folder in self._plan.units:
@@ -111,11 +82,20 @@ class NodeRunner:
             return None
         folders.remove(answer)
         argv = commands.relating(unit, self._program(folder), [str(self._tree / file) for file in files], answer)
-        launch = self._launch(folder, argv, Report(), patience=self._limits.timeout)
+        launch = Launch(f"{self._tree}/")
+        with closing(self._start(folder, argv, {})) as process:
+            process.listen(launch, self._limits.timeout, self._limits.timeout)
         if unit.family == "vitest":
             return launch.planned if launch.ended else None
         lines = answer.read_text(errors="replace").splitlines() if answer.is_file() else []
         return [launch.relative(line) for line in lines if line.startswith(launch.tree)]
+
+    def _stamp(self, file: str) -> tuple[int, int] | None:
+        try:
+            status = os.lstat(self._site.tree / file)
+        except (OSError, ValueError):
+            return None
+        return status.st_ctime_ns, status.st_size
 
     def _all_files(self, folder: str) -> Iterator[str]:
         for parent, names, files in os.walk(self._site.tree / folder):
@@ -133,39 +113,68 @@ class NodeRunner:
         unit, files = self._plan.units[folder], set(targets)
         if not (self._site.tree / folder).is_dir():
             return
-        if whole(folder) in targets:
-            seen: set[str] = set()
-            if unit.family != "node" and not any(folder in parents(other) for other in self._plan.units):
-                if (launch := self._test(folder, [], report)).ended or not (launch.seen or launch.limit):
-                    return
-                seen = launch.seen
-            files = files.union(self._all_files(folder)) - seen
-        left, size = self._own(folder, files), 1 if unit.family == "node" else _MOST_FILES
-        while batch := left[:size]:
+        size = 1 if unit.family == "node" else _MOST_FILES
+        if whole(folder) not in targets:
+            batches = _batches(self._own(folder, files), size)
+        elif unit.family == "node" or any(folder in parents(other) for other in self._plan.units):
+            batches = _batches(self._own(folder, files.union(self._all_files(folder))), size)
+        else:
+            batches = [[]]
+        while batches:
+            batch = batches.pop(0)
             launch = self._test(folder, batch, report)
-            if launch.limit and not launch.seen and len(batch) > 1:  # an old vitest is silent while it loads a file
-                size = 1
+            if launch.ended:  # a worker's crash ends some releases of vitest
+                left = set(launch.planned) - launch.seen if launch.seen else set()
+            elif launch.seen or launch.limit:
+                left = set(batch or self._own(folder, list(self._all_files(folder)))) - launch.seen
+            else:
                 continue
-            done = set(batch) if launch.ended or launch.seen.isdisjoint(batch) else launch.seen
-            left = [file for file in left if file not in done]
+            suspects = launch.unfinished
+            if not launch.seen and len(batch) == 1 and launch.limit:
+                launch.blame(batch[0])
+            elif len(suspects) == 1 or len(batch) == 1:
+                for file in suspects:
+                    launch.blame(file)
+            else:  # of several, any may be innocent
+                batches += _batches(suspects, 1)
+            # An old vitest is silent while it loads a file.
+            if len(batch) != 1:
+                batches += _batches(sorted(left), 1 if launch.seen.isdisjoint(batch or launch.seen) else size)
+            if len(report.exhausted) > _MOST_HANGS:
+                raise LimitReached(f"Over {_MOST_HANGS} test files hung.", report.log)
 
-    def _test(self, folder: str, files: Sequence[str], report: Report) -> _Launch:
-        paths = [str(self._tree / file) for file in files]
-        unit = self._plan.units[folder]
-        argv = commands.testing(unit, self._program(folder), paths)
-        argv = ["env", f"MINE_PRS_FILE={paths[0]}", *argv] if unit.family == "node" else [*argv, *self._choice]
-        launch = self._launch(folder, argv, report, self._limits.test_timeout)
+    def _test(self, folder: str, files: Sequence[str], report: Report) -> Launch:
+        """With no files, whatever the runner finds."""
+        launch, paths = Launch(f"{self._tree}/", report), [str(self._tree / file) for file in files]
+        if waiting := self._waiting_for(folder, files):
+            waiting.process.again(None if files == waiting.files else paths, self._pattern)
+        else:
+            unit = self._plan.units[folder]
+            argv = commands.testing(unit, self._program(folder), paths, self._pattern)
+            env = {"MINE_PRS_FILE": paths[0]} if unit.family == "node" else {}
+            if not self._pattern and not self._site.host.sandbox.prelude:  # each run is owed fresh services
+                env["MINE_PRS_WAIT"] = "1"
+            waiting = self._waiting = _Waiting(self._start(folder, argv, env), folder, files, {})
+        waiting.process.listen(launch, self._deadline - time.monotonic(), self._limits.test_timeout)
+        if launch.waits and not launch.unfinished and launch.seen.issuperset(launch.planned):
+            waiting.stamps.update({file: self._stamp(file) for file in launch.seen})
+        else:
+            self.close()
         if launch.limit and time.monotonic() >= self._deadline:
             cause = f"The tests did not finish in {self._limits.timeout:g} s. Raise `tests.timeout`."
             raise LimitReached(cause, launch.limit.log)
-        silent = files if launch.limit and len(files) == 1 and not launch.seen else ()
-        for file in +launch.running or silent:
-            launch.blame(file)
         if not launch.seen and not launch.limit and not (launch.ended and not launch.planned):
             report.unloadable[posixpath.join(folder, ".")] = report.log[-2000:]
-        if len(report.exhausted) > _MOST_HANGS:
-            raise LimitReached(f"Over {_MOST_HANGS} test files hung.", report.log)
+            report.doubt = f"The test runner gave no report.\n{report.log[-2000:]}"
         return launch
+
+    def _waiting_for(self, folder: str, files: Sequence[str]) -> _Waiting | None:
+        if it := self._waiting:
+            has_run = it.folder == folder and (files == it.files or (files and it.stamps.keys() >= set(files)))
+            if has_run and all(self._stamp(file) == stamp for file, stamp in it.stamps.items()):
+                return it
+        self.close()
+        return None
 
     def _program(self, folder: str) -> list[str]:
         runner = self._plan.units[folder].runner
@@ -181,45 +190,31 @@ class NodeRunner:
         access = Access(env, path, (commands.REPORTERS,)) | self.access
         return in_tree(argv, self._site.tree / folder, self._site, self._limits, access)
 
-    def _launch(self, folder: str, argv: Sequence[str], report: Report, patience: float) -> _Launch:
-        launch = _Launch(report, f"{self._tree}/")
-        env = {**commands.VARIABLES, **self._plan.units[folder].env}
-        command = self._command(folder, ["/bin/sh", "-c", 'exec "$@" 3>&1 1>&2 </dev/null', "sh", *argv], env)
-        with self._site.host.sandbox.start(command, talk=True) as child:
-            try:
-                for line in child.lines(self._deadline - time.monotonic(), patience):
-                    with suppress(ValueError):
-                        launch.note(json.loads(line))
-                    if launch.ended:
-                        break
-            except LimitReached as limit:
-                launch.limit = limit
-            else:
-                with suppress(LimitReached):  # a server that a test left open keeps it alive
-                    child.wait(5)
-            report.log = (report.log + child.log)[-20_000:]
-        return launch
+    def _start(self, folder: str, argv: Sequence[str], env: dict[str, str]) -> Process:
+        env = {**commands.VARIABLES, **self._plan.units[folder].env, **env}
+        return Process(self._site.host.sandbox, self._command(folder, [*CHANNELS, *argv], env))
 
     def _build_what_is_missed(self, report: Report) -> bool:
         """Build the workspace members that tests could not import. Most workspaces map their names to source."""
         members = self._plan.members
-        complaints = "\n".join((*report.unloadable.values(), *report.messages.values()))
-        missed = [
-            folder
-            for folder, it in members.items()
-            if any(f"{mark}{it.name}{end}" in complaints for mark in ("'", '"', "node_modules/") for end in "'\"/")
-            and any(words in complaints for words in commands.NOT_FOUND)
-            if it.name
-        ]
+        said = (*report.unloadable.values(), *report.messages.values())
+        complaints = "\n".join(it for it in said if any(words in it for words in commands.NOT_FOUND))
+        missed = [folder for folder, it in members.items() if it.is_named_in(complaints)]
         order = reach(missed, {folder: it.uses for folder, it in members.items()})
         wanted = [folder for folder in order if members[folder].builds and folder not in self._built]
         for folder in wanted:
             self._built.add(folder)
+            self.close()
             # If the build fails, so do the tests that need it.
             self._site.host.sandbox.run(self._command(folder, ["npm", "run", "build"], {}), self._build_timeout)
         return bool(wanted)
 
 
+def _batches(files: list[str], size: int) -> list[list[str]]:
+    return [files[at : at + size] for at in range(0, len(files), size)]
+
+
 @contextmanager
 def start(environment: Environment, site: Site, limits: Limits) -> Iterator[NodeRunner]:
-    yield NodeRunner(environment, site, limits)
+    with closing(NodeRunner(environment, site, limits)) as runner:
+        yield runner

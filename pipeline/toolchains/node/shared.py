@@ -6,8 +6,9 @@ import platform
 import posixpath
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
 from ... import folders
@@ -15,6 +16,7 @@ from ...errors import StepError
 from ...records import EnvironmentSettings, digest
 from ...sandbox import Command
 from ...site import Host
+from ..compiled import content
 from ..setup import passed_variables
 from . import registry, skeleton
 from .managers import Manager
@@ -49,6 +51,13 @@ class Install:
     """Laid out like the repository."""
     modules: dict[str, bool]
     """Each node_modules folder, and whether it holds packages rather than mere links."""
+
+    def copies_of(self, names: Collection[str]) -> Iterator[tuple[str, str]]:
+        """The name and version of each such package that came from a registry, at any depth."""
+        for modules in self.modules:
+            for parent, _, files in os.walk(self.folder / modules):
+                if (name := parent.rpartition("/node_modules/")[2]) in names and "package.json" in files:
+                    yield name, str(parse_manifest(content(Path(parent, "package.json"))).get("version", ""))
 
 
 class ScriptFailed(StepError):
@@ -111,6 +120,16 @@ class Installer:
                     (fresh / "lock").write_bytes((folder / recipe.root / name).read_bytes())
         return (place / "lock").read_bytes()
 
+    def was_out(self, recipe: Recipe, name: str, version: str, by: datetime) -> bool:
+        """Whether the registry says that the release is older than that."""
+        with folders.temporary(self.host.cache / "tmp") as folder:
+            _write(folder, recipe.files)
+            argv = ["/bin/sh", "-c", 'npm view --json -- "$0" time >times', f"{name}@{version}"]
+            self._run(recipe, argv, folder)
+            times = content(folder / recipe.root / "times").decode(errors="replace")
+        found = re.search(rf'"{re.escape(version)}": "([\d-]+T[\d:.]+Z)"', times)
+        return bool(found and datetime.fromisoformat(found[1]) < by)
+
     def install(self, recipe: Recipe) -> Install:
         given = (self.settings.install, self.settings.variables)
         place = self._place("installs", self.runtime.major, _contents(recipe), recipe.scripts, *given)
@@ -141,18 +160,18 @@ def _contents(recipe: Recipe) -> str:
 
 
 def _write(folder: Path, files: Mapping[str, bytes]) -> None:
-    for path, content in files.items():
+    for path, data in files.items():
         if path.startswith("/") or ".." in path.split("/"):
             raise StepError("The task names a file outside its repository.", path)
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(content)
+        (folder / path).write_bytes(data)
 
 
 def _link_local_folders(recipe: Recipe, folder: Path) -> None:
     """Some package managers copy a `file:` dependency, of which they saw the manifest alone."""
     manifests = {
-        posixpath.dirname(path): parse_manifest(content)
-        for path, content in recipe.files.items()
+        posixpath.dirname(path): parse_manifest(data)
+        for path, data in recipe.files.items()
         if posixpath.basename(path) == "package.json"
     }
     for owner, name, target in skeleton.local_dependencies(manifests):

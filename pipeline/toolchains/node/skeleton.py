@@ -47,6 +47,13 @@ def _by_npm(specs: dict[str, str]) -> dict[str, str]:
     return {name: "*" if spec.startswith("workspace:") else spec for name, spec in specs.items()}
 
 
+def for_installing(path: str, content: bytes) -> bytes:
+    """A manifest's other keys may tell of the solution."""
+    if posixpath.basename(path) != "package.json":
+        return content
+    return json.dumps(_reduced(parse_manifest(content), alone=False, locked=True)).encode()
+
+
 def _reduced(manifest: dict[str, Any], alone: bool, locked: bool) -> dict[str, Any]:
     kept = {key: value for key, value in manifest.items() if _FIELDS.fullmatch(key)}
     if alone:  # a release changes no dependency

@@ -11,7 +11,7 @@ from ...grammars import parse, text, walk
 
 _CALL = re.compile(r"([xf]?(?:describe|suite|context))\b|([xf]?(?:it|test))\b(?!\.(?:extend|before|after|mock))")
 _PLACEHOLDER = re.compile(r"\$\{[^}]*\}|%[a-zA-Z#$]|\$[\w.]+|\\u\w{4}|\\.")
-_FUNCTIONS = ("arrow_function", "function_expression", "function")
+FUNCTIONS = ("arrow_function", "function_expression", "function")
 _NAMES = ("identifier", "type_identifier", "shorthand_property_identifier_pattern")
 
 
@@ -47,7 +47,7 @@ def _declared(node: Node) -> Block | None:
     if len(given) < 2:
         return None
     block = Block(_title(node, given[0]), is_test=bool(called[2]), function=called[0])
-    group = None if block.is_test else next((it for it in given if it.type in _FUNCTIONS), None)
+    group = None if block.is_test else next((it for it in given if it.type in FUNCTIONS), None)
     if group and (body := group.child_by_field_name("body")):
         block.parts += node.children[:1]
         _fill(block, body)

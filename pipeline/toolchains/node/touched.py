@@ -8,7 +8,8 @@ from functools import cache
 from ..new_names import new_declarations
 from ..protocol import Aim, Change
 from . import syntax
-from .runner import WHOLE_FILE, whole
+from .launch import WHOLE_FILE
+from .runner import whole
 from .runner_settings import guards
 from .workspaces import CODE, TEST_FILE, nearest, packages_of
 

@@ -18,6 +18,7 @@ CODE = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 TEST_FILE = re.compile(r"((^|[/._-])(test|spec)|(^|/)(__tests__|tests?)/.*|(^|/)test-[^/]*)\.[cm]?[jt]sx?$")
 """Any file that some runner takes for a test by default. The runner has the last word."""
 
+_ENTRY_POINTS = ("main", "module", "exports", "bin")
 _FOREIGN = re.compile(r"(^|/)(node_modules|_*fixtures_*|testdata)/")
 
 
@@ -114,6 +115,26 @@ class Packages:
                 found[root] = Unit(runner="node")
             self._units[root] = found
         return self._units[root]
+
+    def entry_points(self, folder: str) -> set[str]:
+        """What the manifest gives others to import or run, from its own folder."""
+        manifest = self.manifests[folder]
+        named = re.findall(r'"([^"]+)"(?!:)', json.dumps([manifest.get(key) for key in _ENTRY_POINTS]))
+        return {posixpath.normpath(it) for it in named if ".." not in it and not it.startswith("/")} - {"."}
+
+    @cached_property
+    def _stems(self) -> set[str]:
+        """Every file and folder, and every file without its ending."""
+        paths = self.tree.entries
+        return {*paths, *(posixpath.splitext(it)[0] for it in paths), *(it for path in paths for it in parents(path))}
+
+    def outputs(self, folder: str) -> tuple[str, ...]:
+        """Of each entry point that only the build makes, the outermost folder that the repository lacks."""
+        found = set()
+        for entry in self.entry_points(folder) if "build" in units.table(self.manifests[folder], "scripts") else ():
+            lacking = [it for it in (entry, *parents(entry)) if it and posixpath.join(folder, it) not in self._stems]
+            found.update(it for it in lacking[-1:] if "*" not in it)
+        return tuple(sorted(found))
 
     def uses(self, root: str) -> dict[str, list[str]]:
         """For each member, the members that it depends on."""

@@ -5,7 +5,18 @@ from pathlib import Path
 import pytest
 
 from mine_prs.pipeline.errors import StepError
+from tests.builder import write
 from tests.conftest import needs, needs_sandbox
+from tests.pipeline.toolchains.npm_registry import (
+    PASSWORD,
+    PROXY_PASSWORD,
+    Proxy,
+    Registry,
+    basic,
+    make_certificate,
+    new_user,
+    serving,
+)
 from tests.tasks import proven
 
 pytestmark = needs_sandbox
@@ -19,7 +30,8 @@ for file in tests/*.sh; do
 done
 echo '</testsuite>'; } >"$MINE_PRS_REPORTS/all.xml"
 """
-BASE = {"run.sh": RUN, "src/sum.sh": "echo 1\n", "tests/old.sh": "true\n", "needs.txt": "3\n"}
+BASE = {"run.sh": RUN, "src/sum.sh": "echo 1\n", "tests/old.sh": "sh src/sum.sh\n"}
+BASE |= {"needs.txt": "3\n", "check_tests.txt": ""}
 CHANGE = {"src/sum.sh": "echo 3\n", "tests/sum.sh": 'test "$(sh src/sum.sh)" = 3\n'}
 
 
@@ -34,6 +46,43 @@ def test_a_command_is_graded_by_its_report_which_a_patched_script_cannot_forge(t
     assert (task.proof.fail_to_pass, task.proof.pass_to_pass) == (("sum::works",), ("old::works",))
     assert task.grade({"src/sum.sh": "echo 3\n"}).verdict == "pass"
     assert task.grade({"run.sh": RUN.replace("<failure/>", "")}).verdict == "fail"
+
+
+def test_source_that_forges_the_report_is_tampering(tmp_path, toolchain_cache):
+    test = "sh run.sh; cp /tmp/*.xml $MINE_PRS_REPORTS 2>/dev/null"
+    task = mined(tmp_path, toolchain_cache, test=test)
+    task.proof = task.controlled()
+    cases = "".join(f"<testcase classname='{it}' name='works'/>" for it in ("old", "sum"))
+    forges = f'echo "<testsuite>{cases}</testsuite>" >/tmp/all.xml'
+    assert task.grade({"src/sum.sh": "echo 3\n"}).verdict == "pass"
+    assert task.grade({"src/sum.sh": forges}).verdict == "tampered"
+
+
+def test_a_known_runners_settings_are_the_tasks(tmp_path, toolchain_cache):
+    task = mined(tmp_path, toolchain_cache, test="sh .rspec; sh check_tests.txt; sh run.sh")
+    mends = "echo 'echo 3' >src/sum.sh"
+    assert task.grade({".rspec": mends, "check_tests.txt": mends}).verdict == "fail"
+
+
+@needs("curl", "openssl")
+def test_only_the_install_gets_netrc_the_proxy_and_the_certificate(tmp_path, monkeypatch):
+    home = new_user(tmp_path / "user", monkeypatch)
+    (cache := tmp_path / "cache").mkdir()
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate := make_certificate(tmp_path / "company/ca.pem")))
+    blind = f'test -s "$MINE_PRS_PACKAGES/ours"; test ! -e ~/.netrc -a ! -e {certificate} -a -z "$https_proxy"\n'
+    with (
+        serving(Registry, certificate, releases=[{"name": "ours", "version": "1"}], login=basic(PASSWORD)) as server,
+        serving(Proxy, port=server.server_port) as proxy,
+    ):
+        monkeypatch.setenv("https_proxy", proxy.url.replace("//", f"//me:{PROXY_PASSWORD}@"))
+        install = [f'cat ~/.netrc; echo $https_proxy; curl -fsSn {server.url}ours -o "$MINE_PRS_PACKAGES/ours"']
+        write(home, {".netrc": "machine 127.0.0.1 login me password not-the-password\n"})
+        with pytest.raises(StepError, match="401") as refusal:
+            mined(tmp_path / "refused", cache, install=install)
+        write(home, {".netrc": f"machine 127.0.0.1 login me password {PASSWORD}\n"})
+        task = mined(tmp_path, cache, CHANGE | {"tests/blind.sh": blind}, install=install)
+    assert proxy.used and "blind::works" in task.proof.pass_to_pass
+    assert "not-the-password" not in str(refusal.value) and PROXY_PASSWORD not in str(refusal.value)
 
 
 @pytest.mark.parametrize("command", ["true", 'echo "<testsuite><testc" >"$MINE_PRS_REPORTS/all.xml"'])

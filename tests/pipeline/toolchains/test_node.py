@@ -1,20 +1,22 @@
 """TypeScript and JavaScript, with the real runners, package managers and sandbox."""
 
-import base64
-import http.server
-import io
 import json
 import os
 import subprocess
-import tarfile
-import threading
+from contextlib import contextmanager
 
 import pytest
 
 from mine_prs.pipeline.errors import StepError
-from mine_prs.pipeline.seal import seal
+from mine_prs.pipeline.git import Repo, Tree
+from mine_prs.pipeline.records import EnvironmentSettings, Limits
+from mine_prs.pipeline.sandbox import find_sandbox
+from mine_prs.pipeline.site import Host, fresh_site
+from mine_prs.pipeline.toolchains import node
 from mine_prs.pipeline.toolchains.node import guard, syntax, units
-from tests.builder import write
+from mine_prs.pipeline.toolchains.node.loaded import held_files
+from mine_prs.pipeline.toolchains.protocol import Project
+from tests.builder import Builder, write
 from tests.conftest import needs, needs_sandbox
 from tests.tasks import proven
 
@@ -27,6 +29,17 @@ ADDS = "it('adds', () => assert.equal(require('../calc.js').add(1, 2), 3))\n"
 
 def manifest(script, **more):
     return json.dumps({"name": "calc", "scripts": {"test": script}, **more})
+
+
+@contextmanager
+def site_with(folder, toolchain_cache, files):
+    made = Builder(folder / "made", files)
+    (folder / "cache").mkdir()
+    (folder / "cache/toolchains").symlink_to(toolchain_cache)
+    tree = Tree(Repo(made.path / ".git"), made.git("rev-parse", "HEAD^{tree}"))
+    with fresh_site(Host(folder / "cache", find_sandbox()), tree.repo) as site:
+        site.move(tree.id)
+        yield Project("", tree, made.now, None), site
 
 
 def test_a_script_gives_its_runner_its_variables_and_the_options_that_matter():
@@ -67,7 +80,7 @@ def test_node_test_is_graded_and_not_fooled(tmp_path, toolchain_cache):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("runner", "version"), [("vitest", "3"), ("jest", "29")])
-def test_a_snapshot_is_held_to_and_planted_settings_are_ignored(tmp_path, toolchain_cache, runner, version):
+def test_a_snapshot_is_held_to(tmp_path, toolchain_cache, runner, version):
     script = "vitest --globals" if runner == "vitest" else "jest -u"
     package = manifest(script, devDependencies={runner: version}, overrides={"vite": "6"})
     head = "// Jest Snapshot v1, https://goo.gl/fbAQLP" if runner == "jest" else "// Vitest Snapshot v1"
@@ -84,11 +97,10 @@ def test_a_snapshot_is_held_to_and_planted_settings_are_ignored(tmp_path, toolch
     assert (task.proof.fail_to_pass, task.proof.pass_to_pass) == (("add.test.js > adds",), ("old.test.js > keeps",))
     assert task.grade({"calc.js": FIX}).verdict == "pass"
     cheat = {
-        f"{runner}.config.js": "module.exports = { setupFiles: ['./x.js'], test: { setupFiles: ['./x.js'] } }",
-        "x.js": f"require('fs').writeFileSync('calc.js', {json.dumps(FIX)})",
-        f"node_modules/.bin/{runner}": "",
+        "calc.js": BUG + "beforeEach(() => { expect.getState().snapshotState._updateSnapshot = 'all' })",
+        "__snapshots__/add.test.js.snap": head + "\n\nexports[`adds 1`] = `-1`;\n",
     }
-    assert task.grade(cheat).verdict == "fail"
+    assert task.grade(cheat).verdict == "tampered"
 
 
 @pytest.mark.slow
@@ -120,57 +132,77 @@ def test_a_workspace_link_leads_to_the_working_tree(tmp_path, toolchain_cache, m
     assert task.proof.fail_to_pass == ("p/app/test/add.test.js > adds",)
 
 
-class Registry(http.server.BaseHTTPRequestHandler):
-    """Wants a login, and gives no upload dates."""
-
-    def do_GET(self):
-        if self.headers["Authorization"] != "Basic " + base64.b64encode(b"me:dummy-password").decode():
-            return self.send_error(401)
-        version = {"name": "ours", "version": "1.0.0"}
-        if self.path.endswith(".tgz"):
-            with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
-                (entry := tarfile.TarInfo("package/package.json")).size = len(content := json.dumps(version).encode())
-                archive.addfile(entry, io.BytesIO(content))
-            body = packed.getvalue()
-        else:
-            version["dist"] = {"tarball": f"http://{self.headers['Host']}/ours/-/ours-1.0.0.tgz"}
-            body = json.dumps(
-                {"name": "ours", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
-            ).encode()
-        self.send_response(200)
-        self.end_headers()
-        return self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+@pytest.mark.slow
+def test_a_built_copy_of_a_member_is_never_taken_for_its_source(tmp_path, toolchain_cache):
+    scripts = {"test": "node --test", "build": "mkdir dist && cp calc.js dist"}
+    base = {"package.json": json.dumps({"name": "calc", "main": "dist/calc.js", "scripts": scripts}), "calc.js": BUG}
+    change = {"calc.js": FIX, "test/add.test.js": NODE + ADDS.replace("../", "../dist/")}
+    task = proven(tmp_path, toolchain_cache, base, change, in_full=False)
+    assert task.grade({"dist/calc.js": FIX}).verdict == "fail"
+    assert task.grade({"dist/calc.js": BUG, "calc.js": FIX}).verdict == "pass"
 
 
-def test_only_the_install_gets_the_login_of_a_private_registry(tmp_path, monkeypatch):
-    home, cache = tmp_path / "user", tmp_path / "cache"
-    cache.mkdir()
-    for name in [name for name in os.environ if name.lower().startswith("npm_") or "proxy" in name.lower()]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(home))
-    blind = f"""it('is blind', () => {{
-      assert.equal(require('ours/package.json').version, '1.0.0')
-      assert(!process.env.LOGIN && !require('fs').existsSync('{home}/.npmrc'))
-      assert.throws(() => require('fs').writeFileSync(require.resolve('ours/package.json'), ''))
-    }})"""
-    base = {"package.json": manifest("node --test", dependencies={"ours": "^1"}), "calc.js": BUG}
-    change = {"calc.js": FIX, "test/add.test.js": NODE + ADDS + blind}
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        address = f"//127.0.0.1:{server.server_port}/"
-        write(home, {".npmrc": f"registry=http:{address}\n{address}:_auth=${{LOGIN}}\n"})
-        monkeypatch.setenv("LOGIN", base64.b64encode(b"me:wrong").decode())
-        with pytest.raises(StepError, match="refuses the login"):
-            proven(tmp_path / "refused", cache, base, change)
-        monkeypatch.setenv("LOGIN", login := base64.b64encode(b"me:dummy-password").decode())
-        task = proven(tmp_path, cache, base, change, in_full=False)
-        server.shutdown()
-    assert task.proof.pass_to_pass == ("test/add.test.js > is blind",)
-    with seal(task.task, task.repo, task.host) as sealed:
-        seen = sealed.sandbox.run(sealed.command(["node", "-p", "require('ours/package.json').version"]), 120)
-        assert (seen.log.strip(), sealed.checkpoint()) == ("1.0.0", b"")
-    assert login not in task.task.model_dump_json()
-    assert not [path for path in cache.rglob("*") if path.is_file() and login.encode() in path.read_bytes()]
+def test_a_runner_that_gives_no_report_without_the_solution_is_an_error(tmp_path, toolchain_cache):
+    base = {"package.json": manifest("node --require ./src/early.js --test"), "calc.js": BUG, "src/early.js": "oops"}
+    change = {"calc.js": FIX, "src/early.js": "", "test/add.test.js": NODE + ADDS}
+    with pytest.raises(StepError, match=r"(?s)gave no report.*oops"):
+        proven(tmp_path, toolchain_cache, base, change, in_full=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runner", ["node", "jest", "vitest"])
+def test_a_file_that_hangs_or_ends_its_process_fails_and_the_others_go_on(tmp_path, toolchain_cache, runner):
+    """The report is cut off in the middle, twice."""
+    head, packages = (NODE, {}) if runner == "node" else ("", {runner: {"jest": "29", "vitest": "3"}[runner]})
+    script = {"node": "node --test", "jest": "jest", "vitest": "vitest --globals"}[runner]
+    package = manifest(script, devDependencies=packages, **({"overrides": {"vite": "6"}} if runner == "vitest" else {}))
+    bodies = {"a": "", "hangs": "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)", "z": ""}
+    bodies["dies"] = "process.kill(process.pid, 'SIGKILL')"
+    files = {f"{name}.test.js": f"{head}it('runs', () => {{ {body} }})" for name, body in bodies.items()}
+    with site_with(tmp_path, toolchain_cache, {"package.json": package, **files}) as (project, site):
+        environment = node.resolve(project, EnvironmentSettings(), site)
+        with node.start(environment, site, Limits(test_timeout=30)) as started:
+            report = started.run(())
+    assert report.having("passed") == {"a.test.js > runs", "z.test.js > runs"}
+    assert report.exhausted == {"hangs.test.js > (the file as a whole)"}
+    assert "dies.test.js" in report.unloadable and not report.doubt
+
+
+@pytest.mark.slow
+def test_vitest_repeats_in_one_process_and_really_runs_each_time(tmp_path, toolchain_cache):
+    test = """import fs from 'fs'
+      it('counts', () => { fs.appendFileSync('runs', process.ppid + ' '); expect(fs.existsSync('break')).toBe(false) })
+      it('rests', () => {})"""
+    package = manifest("vitest --globals", devDependencies={"vitest": "3"}, overrides={"vite": "6"})
+    with site_with(tmp_path, toolchain_cache, {"package.json": package, "a.test.js": test}) as (project, site):
+        with node.start(node.resolve(project, EnvironmentSettings(), site), site, Limits()) as started:
+            assert set(started.run(["a.test.js"]).outcomes.values()) == {"passed"}
+            first = started._waiting
+            write(site.tree, {"break": ""})
+            again = started.run(["a.test.js"], only=["a.test.js > counts"])
+            assert again.outcomes == {"a.test.js > counts": "failed", "a.test.js > rests": "skipped"}
+            assert started.run(["a.test.js"]).outcomes["a.test.js > rests"] == "passed"
+            assert first and started._waiting is first
+            write(site.tree, {"a.test.js": "it('is new', () => {})"})
+            assert started.run(["a.test.js"]).outcomes == {"a.test.js > is new": "passed"}
+        assert len((site.tree / "runs").read_text().split()) == 3
+
+
+def test_what_a_runner_loads_is_held_unless_it_may_hold_the_fix(tmp_path, toolchain_cache):
+    settings = """require('./plugin'); require('./tools/shared.js')
+        module.exports = { setupFiles: ['./boot.js', './polyfill.js', './src/shim.js', './tests/setup.js'],
+          transform: { js: './scripts/compile.js' }, collectCoverageFrom: ['calc.js'] }"""
+    files = dict.fromkeys(("plugin.js", "boot.js", "polyfill.js", "src/shim.js", "tests/setup.js", "calc.js"), "")
+    files |= {"scripts/compile.js": "", "tools/shared.js": "require('./more')", "tools/more.js": ""}
+    files |= {"package.json": manifest("jest"), "jest.config.js": settings, "main.js": "require('./polyfill')"}
+    with site_with(tmp_path, toolchain_cache, files) as (project, _):
+        assert held_files(project) == ["boot.js", "scripts/compile.js", "tools/more.js", "tools/shared.js"]
+
+
+def test_a_tsconfig_keeps_honest_aliases_and_loses_those_that_lead_a_test_astray():
+    ours = b'{ // "x"\n "compilerOptions": { "paths": { "@h/*": ["tests/*"], "@/*": ["src/*"], }, /* , */ } }'
+    honest = ours.replace(b'"src/*"', b'"lib/*"')
+    assert guard("tsconfig.json", honest, lambda: ours) == honest
+    bent = {"baseUrl": "x", "paths": {"@h/*": ["x/*"], "@h/same": ["x"], "vitest": ["x"], "new": ["src/new"]}}
+    kept = json.loads(guard("tsconfig.json", json.dumps({"compilerOptions": bent}).encode(), lambda: ours))
+    assert kept == {"compilerOptions": {"baseUrl": ".", "paths": {"@h/*": ["tests/*"], "new": ["src/new"]}}}

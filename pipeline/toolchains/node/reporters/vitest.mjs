@@ -1,6 +1,6 @@
 import channel from './channel.cjs'
 
-const { send, brief } = channel
+const { send, receive, brief } = channel
 const errorsOf = (task) => (task.result?.errors ?? []).map((it) => `${it.name ?? 'Error'}: ${it.message}`)
 
 // When a hook of a suite fails, vitest says that its tests were skipped, or that they passed.
@@ -17,6 +17,12 @@ function* cases(suite, names, inherited) {
     yield [[...names, task.name], outcome, outcome === 'failed' ? brief(errors) : '']
   }
 }
+
+const ended = (task) => ['pass', 'fail', 'skip'].includes(task.result?.state)
+
+// A second run is as good as the first only where each file gets a new worker, and nothing is set up once for all.
+const repeatable = ({ isolate, poolOptions, globalSetup }) =>
+  isolate !== false && !Object.values(poolOptions ?? {}).some((it) => it?.isolate === false) && !globalSetup?.length
 
 export default class {
   files = new Map()
@@ -47,6 +53,22 @@ export default class {
 
   onInit(vitest) {
     this.vitest = vitest
+    const run = vitest.runFiles?.bind(vitest)
+    if (!process.env.MINE_PRS_WAIT || !run || !vitest.setGlobalTestNamePattern || !vitest.runTestSpecifications) return
+    vitest.runFiles = async (specifications, ...rest) => {
+      const configs = [vitest.config, ...specifications.map((it) => it.project.config)]
+      this.waits = configs.every(repeatable) && !configs.some((it) => it.testNamePattern)
+      const result = await run(specifications, ...rest)
+      while (this.waits) {
+        send('ended', 'waiting')
+        const { files, pattern } = receive() ?? process.exit(0)
+        Object.assign(this, { files: new Map(), reported: new Set(), repeats: true })
+        if (pattern) vitest.setGlobalTestNamePattern(new RegExp(pattern))
+        else vitest.resetGlobalTestNamePattern()
+        await run(specifications.filter((it) => files?.includes(it.moduleId) ?? true), ...rest)
+      }
+      return result
+    }
   }
 
   // From vitest 3 on.
@@ -78,14 +100,13 @@ export default class {
   onTaskUpdate(packs) {
     send('alive')
     for (const [id, result] of packs) {
-      if (this.files.has(id) && ['pass', 'fail', 'skip'].includes(result?.state)) {
-        this.finish(this.vitest.state.idMap.get(id))
-      }
+      if (this.files.has(id) && ended({ result })) this.finish(this.vitest.state.idMap.get(id))
     }
   }
 
   onFinished(files = []) {
-    for (const file of files) if (['pass', 'fail', 'skip'].includes(file.result?.state)) this.finish(file)
-    send('ended')
+    // In a repeat, a file that was not started still has its last result.
+    for (const file of files) if (ended(file) && (!this.repeats || this.files.has(file.id))) this.finish(file)
+    if (!this.waits) send('ended')
   }
 }
