@@ -60,10 +60,11 @@ def loaded_files(tree: Tree, root: str) -> dict[str, How]:
                 if path.endswith("package.json"):
                     text = str(packages_of(tree).manifests.get(posixpath.dirname(path), {}).get("jest"))
                 tools = filter(_TOOLING.search, _files(tree, _STRING.findall(text), around))
-                found = dict[str, How].fromkeys((it for it in tools if it.endswith(CODE)), "settings") | found
+                found |= {it: "settings" for it in tools if it.endswith(CODE) and it not in found}
                 hooks = _files(tree, _STRING.findall(" ".join(_HOOKS.findall(text))), around)
-                found |= dict[str, How].fromkeys(hooks, "hook")
-            found = dict[str, How].fromkeys(_imports(tree, path, source), "import") | found
+                for hook in hooks:
+                    found[hook] = "hook"
+            found |= {it: "import" for it in _imports(tree, path, source) if it not in found}
         waiting = {it for it in found if it not in seen and (ABOUT_TESTS.search(it) or not _is_product(it))}
     return found
 

@@ -130,7 +130,7 @@ class Packages:
 
     def outputs(self, folder: str) -> tuple[str, ...]:
         """Of each entry point that only the build makes, the outermost folder that the repository lacks."""
-        found = set()
+        found: set[str] = set()
         for entry in self.entry_points(folder) if "build" in units.table(self.manifests[folder], "scripts") else ():
             lacking = [it for it in (entry, *parents(entry)) if it and posixpath.join(folder, it) not in self._stems]
             found.update(it for it in lacking[-1:] if "*" not in it)

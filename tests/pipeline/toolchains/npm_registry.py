@@ -88,7 +88,7 @@ def serving(handler, certificate=None, **state):
 def make_certificate(file):
     file.parent.mkdir(parents=True, exist_ok=True)
     options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test"
-    argv = ["openssl", "req", *options.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
+    argv = ["openssl", "req", *options.split(), "-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"]
     subprocess.run([*argv, "-out", file, "-keyout", f"{file}.key"], check=True, capture_output=True)
     return file
 
