@@ -108,12 +108,13 @@ def edit(name: str, tests: bool, paths: tuple[str, ...], reviewer: str | None) -
     folder = Path(tempfile.mkdtemp(prefix=f"{pull.id}-"))
     try:
         edited = _in_editor(folder, files)
-        prompt = None if tests else edited["prompt.md"].decode("utf-8-sig")
+        prompt = None if tests else (folder / "prompt.md").read_text("utf-8-sig")
         it = review.edit(
             home, pull.id, revision.number, options.who(reviewer), prompt=prompt, files=edited if tests else None
         )
-    except (Problem, click.ClickException, UnicodeDecodeError) as error:
-        raise Problem(f"{error}\nNothing was saved. Your text is in {folder}.") from error
+    except (Problem, click.ClickException, UnicodeDecodeError, OSError) as error:
+        why = "The prompt is not UTF-8. Save it as UTF-8." if isinstance(error, UnicodeDecodeError) else error
+        raise Problem(f"{why}\nNothing was saved. Your text is in {folder}.") from error
     shutil.rmtree(folder)
     _follow_edit(home, it, revision.number)
 

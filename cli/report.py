@@ -73,7 +73,8 @@ def report(
 
 
 def print_findings(findings: "Findings") -> None:
-    from ..evaluation.report.findings import dollars, percent
+    from ..evaluation.money import dollars
+    from ..evaluation.report.findings import percent
 
     rows = [("agent", "tier", "pass rate", "95% interval", "cost a task", "tasks", "")]
     rows += [

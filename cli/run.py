@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ..evaluation.money import dollars
 from ..pipeline.errors import Problem
 from . import options
 from .options import command_line
@@ -27,16 +28,12 @@ class Budget(click.ParamType[float]):
         if text.lower() == "none":
             return math.inf
         try:
-            dollars = float(text)
+            amount = float(text)
         except ValueError:
-            dollars = 0
-        if not 0 < dollars < math.inf:
+            amount = 0
+        if not 0 < amount < math.inf:
             self.fail(f"{value!r} is no budget. Write dollars, as 50 or 2.50, or `none`.")
-        return dollars
-
-
-def _dollars(amount: float | None) -> str:
-    return "unknown" if amount is None else f"${amount:,.2f}" if amount >= 0.01 or not amount else f"${amount:.4f}"
+        return amount
 
 
 @click.command()
@@ -112,17 +109,17 @@ def print_plan(plan: "Plan") -> None:
     for share in plan.shares:
         provider = share.agent.provider
         work = f"{len(share.turns):,} to run, {share.done:,} done"
-        cost = f"likely {_dollars(share.likely)} ({share.basis})" if share.unpaid else "nothing to pay"
+        cost = f"likely {dollars(share.likely)} ({share.basis})" if share.unpaid else "nothing to pay"
         key = f" with {provider.settings.key_variable}" if provider.settings.key_variable else ""
         say(f"  {share.agent.name:<{width}}  {work}, {cost}, at {provider.host}{key}")
     if wasted := sum(share.wasted for share in plan.shares):
-        say(f"Earlier attempts at these were cut short after {_dollars(wasted)}. See `{command_line('attempts')}`.")
+        say(f"Earlier attempts at these were cut short after {dollars(wasted)}. See `{command_line('attempts')}`.")
     costs = [share.likely for share in plan.shares if share.unpaid]
     likely = None if None in costs else sum(filter(None, costs))
-    budget = "No budget" if plan.budget is None else f"Budget {_dollars(plan.budget)}"
-    limit = _dollars(plan.settings.run.attempt_budget)
+    budget = "No budget" if plan.budget is None else f"Budget {dollars(plan.budget)}"
+    limit = dollars(plan.settings.run.attempt_budget)
     saving = ", less what the race saves" if plan.race else ""
-    say(f"Likely cost: {_dollars(likely)}{saving}. {budget}, and a limit of {limit} an attempt.")
+    say(f"Likely cost: {dollars(likely)}{saving}. {budget}, and a limit of {limit} an attempt.")
     if likely and plan.budget and likely > plan.budget:
         say("The budget may end the run early. Running it again goes on from there.")
 
@@ -137,13 +134,11 @@ def carry_out(home: "Home", plan: "Plan", jobs: int | None) -> "Tally":
             running.carry_out()
         finally:
             unpriced = sum(it.cost_usd is None for it in tally.attempts)
-            spent = f"Metered {_dollars(purse.spent)}"
-            spent += f", and perhaps {_dollars(purse.doubtful)} on replies with no counts" if purse.doubtful else ""
+            spent = f"Metered {dollars(purse.spent)}"
+            spent += f", and perhaps {dollars(purse.doubtful)} on replies with no counts" if purse.doubtful else ""
             watcher.say(spent + (f"; the cost of {count(unpriced, 'attempt')} is unknown." if unpriced else "."))
     if purse.lacked is not None:
-        say(
-            f"The budget is used up: a request could cost {_dollars(purse.lacked)}, and {_dollars(purse.left)} is left."
-        )
+        say(f"The budget is used up: a request could cost {dollars(purse.lacked)}, and {dollars(purse.left)} is left.")
     errors = [it for it in tally.attempts if it.verdict == "error"]
     if not tally.complete:
         left = f"{count(len(errors), 'attempt')} ended in an error, and {tally.not_started:,} did not start."
@@ -184,7 +179,7 @@ def attempts(number: int | None, agent: str | None, task: str | None, flagged: b
             if as_json:
                 print_json(_record(it) | ({"trace": it.trace, "patch": it.patch} if number else {}))
                 continue
-            line = f"{it.pull_id}  {it.agent}  {_dollars(it.cost_usd)}  {count(it.requests, 'request')}"
+            line = f"{it.pull_id}  {it.agent}  {dollars(it.cost_usd)}  {count(it.requests, 'request')}"
             click.echo(f"{it.id:>5}  {coloured(it.verdict or 'ungraded', 9)} {plain(line)}")
             for flag in it.flags:
                 click.echo(plain(f"       {flag.kind}: {flag.evidence}"))

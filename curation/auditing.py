@@ -1,16 +1,14 @@
 """The reading checks, on a file of tasks in SWE-bench's format."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
-from typing import TextIO
 
 from ..pipeline.errors import Problem
 from ..pipeline.records import Flag
 from ..pipeline.vet.case import Case
 from ..pipeline.vet.verdicts import audit
+from .json_rows import rows
 
 _TEXTS = ("problem_statement", "patch", "test_patch")
 MOST_CHARS = 20_000_000
@@ -27,40 +25,6 @@ class Audited:
 class BadRow:
     place: str
     why: str
-
-
-def _parsed(text: str) -> object:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        return Problem(f"it is not JSON: {error.msg}, at line {error.lineno}, column {error.colno} of it.")
-    except (RecursionError, ValueError):
-        return Problem("it is nested too deeply, or holds a number that is too long.")
-
-
-def _is_keyed(whole: object) -> bool:
-    return isinstance(whole, dict) and bool(whole) and all(isinstance(row, dict) for row in whole.values())
-
-
-def _rows(file: TextIO) -> Iterator[tuple[str, object]]:
-    """JSON Lines are read one at a time. One document is a list of tasks, a task, or tasks by their ids."""
-    lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
-    if not (first := next(lines, None)):
-        return
-    opening = _parsed(first[1])
-    if not isinstance(opening, dict) or _is_keyed(opening):
-        rest = list(lines)
-        whole = _parsed(first[1] + "".join(line for _, line in rest))
-        if isinstance(whole, dict):
-            whole = [{"instance_id": key} | row for key, row in whole.items()] if _is_keyed(whole) else [whole]
-        if isinstance(whole, list):
-            yield from ((f"Row {number}", row) for number, row in enumerate(whole, 1))
-            return
-        if first[1].lstrip().startswith("[") or first[1].strip() == "{":
-            yield "The file", whole
-            return
-        lines = (it for it in rest)
-    yield from ((f"Line {number}", _parsed(line.rstrip())) for number, line in chain([first], lines))
 
 
 def _audited(row: object) -> Audited:
@@ -84,12 +48,8 @@ def _audited(row: object) -> Audited:
 
 
 def audit_file(path: Path) -> Iterator[Audited | BadRow]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            for place, row in _rows(file):
-                try:
-                    yield _audited(row)
-                except Problem as problem:
-                    yield BadRow(place, str(problem))
-    except UnicodeDecodeError as error:
-        raise Problem(f"{path} is not UTF-8 text. Save it as JSON or JSON Lines, in UTF-8.") from error
+    for place, row in rows(path):
+        try:
+            yield _audited(row)
+        except Problem as problem:
+            yield BadRow(place, str(problem))

@@ -142,7 +142,7 @@ class Bundle:
             return cls(folder, sums, Manifest.model_validate(manifest))
         except OSError as error:
             raise _damaged(folder, f"{error.filename} can't be read ({error.strerror})") from error
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise _damaged(folder, f"{_MANIFEST} or {_SUMS} is malformed") from error
 
     def _path(self, path: str) -> Path:
@@ -180,7 +180,7 @@ class Bundle:
             proof["pass_to_pass"] = [ids[at] for first, last in ends for at in range(first, last + 1)]
             record["task"] |= {"solution": text("solution.patch"), "tests": text("tests.patch")}
             return FrozenTask.model_validate(record | {"prompt": text("prompt.md")})
-        except (ValidationError, ValueError, LookupError, TypeError, AttributeError) as error:
+        except (ValidationError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise _damaged(self.folder, f"tasks/{name}/task.json is malformed") from error
 
     def repo(self, task: FrozenTask, cache: Path) -> Repo:

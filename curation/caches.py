@@ -45,7 +45,9 @@ def shrink(home: Home, most_bytes: int) -> Shrunk:
         if not free:
             raise Problem(f"Another command is using the caches of {home.path}. Run this when it has ended.")
         leftovers = [
-            path for pattern in ("tmp/*", "sites/fresh-*", "bundles/.partial-*") for path in cache.glob(pattern)
+            path
+            for pattern in ("tmp/*", "sites/fresh-*", f"bundles/{folders.PARTIAL}*")
+            for path in cache.glob(pattern)
         ]
         before = _size(leftovers, set())
         for path in leftovers:

@@ -17,9 +17,10 @@ from . import grading
 from .bundle import Bundle
 from .grading import Located
 from .home import Home
+from .json_rows import rows
 from .watcher import Watcher
 
-_MOST_BYTES = 2 << 30
+_MOST_BYTES = 1 << 30
 _SHAPE = "Each prediction is an object with `instance_id`, `model_patch` and, if you like, `model_name_or_path`."
 
 
@@ -30,33 +31,21 @@ class Prediction:
     patch: bytes
 
 
-def _records(text: str) -> Iterator[object]:
-    """JSON Lines, a list, or an object keyed by id, as SWE-agent writes."""
-    decoder, at = json.JSONDecoder(), 0
-    while (at := json.decoder.WHITESPACE.match(text, at).end()) < len(text):  # type: ignore[attr-defined]
-        value, at = decoder.raw_decode(text, at)
-        if isinstance(value, dict) and value and all(isinstance(it, dict) for it in value.values()):
-            yield from ({"instance_id": name, **it} for name, it in value.items())
-        else:
-            yield from value if isinstance(value, list) else [value]
-
-
 def read(path: Path) -> list[Prediction]:
     if path.stat().st_size > _MOST_BYTES:
         raise Problem(f"{path} is over {_MOST_BYTES >> 30} GB. Split it.")
-    data, found = path.read_bytes(), []
-    try:
-        for record in _records(data.decode(json.detect_encoding(data))):
-            match record:
-                case {"instance_id": str() | int() as name, "model_patch": str() | None as patch, **rest}:
-                    model = str(rest.get("model_name_or_path") or "")
-                    found.append(Prediction(str(name), model, (patch or "").encode(errors="surrogateescape")))
-                case _:
-                    raise Problem(f"Prediction {len(found) + 1} of {path} is malformed. {_SHAPE}")
-    except UnicodeError as error:
-        raise Problem(f"{path} is not UTF-8 text, as JSON must be. Save it as UTF-8.") from error
-    except (ValueError, RecursionError) as error:
-        raise Problem(f"{path} is not JSON: {error}. {_SHAPE}") from error
+    found = []
+    for place, row in rows(path):
+        match row:
+            case {"instance_id": str() | int() as name, "model_patch": str() | None as patch, **rest}:
+                try:
+                    data = (patch or "").encode(errors="surrogateescape")
+                except UnicodeError as error:
+                    raise Problem(f"{place} of {path} has half a character in its patch. Write it again.") from error
+                found.append(Prediction(str(name), str(rest.get("model_name_or_path") or ""), data))
+            case _:
+                why = f": {row}" if isinstance(row, Problem) else "."
+                raise Problem(f"{path}: {place.lower()} is malformed{why} {_SHAPE}")
     if not found:
         raise Problem(f"{path} holds no prediction. {_SHAPE}")
     return found

@@ -15,6 +15,7 @@ from . import history, kept_settings
 from .home import Home
 
 BY_PERSON = "person"
+MOST_PROMPT_CHARS = 100_000
 REJECTIONS = {
     "vacuous": "its tests check nothing that matters",
     "welded": "its tests would fail a sound solution",
@@ -163,6 +164,16 @@ def held_out_files(home: Home, pull: Pull, revision: Revision, paths: Sequence[s
     return dict.fromkeys(paths, b"") | merged.read_all(paths or pull.test_files)
 
 
+def _checked(prompt: str) -> str:
+    if not prompt.strip():
+        raise Problem("The prompt is empty. Write what the solver should do, or reject the candidate.")
+    if len(prompt) > MOST_PROMPT_CHARS:
+        raise Problem(f"The prompt has over {MOST_PROMPT_CHARS:,} characters. Shorten it.")
+    if "\0" in prompt:
+        raise Problem("The prompt holds a NUL character. Save it as plain text, in UTF-8.")
+    return prompt
+
+
 def edit(
     home: Home,
     name: str,
@@ -174,8 +185,7 @@ def edit(
     prompt_by: str = BY_PERSON,
 ) -> Candidate:
     """Store the next revision, which needs approving again. If its tests differ, it needs `prove` first."""
-    if prompt is not None and not prompt.strip():
-        raise Problem("The prompt is empty. Write what the solver should do, or reject the candidate.")
+    prompt = None if prompt is None else _checked(prompt)
     with home.db.writing() as session:
         pull, old = _as_seen(home, session, name, seen)
         task = _with_files(home, pull, old, files) if files else old.task

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from sqlmodel import Session, col, select
 
-from ..db.tables import Attempt, Pull, Revision
+from ..db.tables import GRADED, Attempt, Pull, Revision
 from ..pipeline.errors import Problem
 from ..pipeline.records import Flag
 from ..pipeline.vet.worth import score
@@ -24,7 +24,7 @@ def is_saturated(verdicts: Verdicts) -> bool:
 
 def attempt_flags(session: Session, revision: Revision) -> list[Flag]:
     """An attempt that ended in an error of ours says nothing about the task."""
-    graded = col(Attempt.verdict).in_(("pass", "fail", "tampered"))
+    graded = col(Attempt.verdict).in_(GRADED)
     verdicts: dict[str, list[str]] = {}
     for agent, verdict in session.exec(
         select(Attempt.agent, Attempt.verdict).where(Attempt.digest == revision.digest, graded)

@@ -14,6 +14,9 @@ from ..pipeline.settings import Settings
 from ..pipeline.sources.merged import Merged, Span
 from ..pipeline.vet.records import Findings
 
+GRADED = ("pass", "fail", "tampered")
+"""The verdicts that say something about an agent."""
+
 
 class Status(StrEnum):
     DROPPED = "dropped"

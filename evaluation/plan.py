@@ -11,15 +11,13 @@ from sqlmodel import Session, col, func, select
 from ..curation.bundle import Bundle, FrozenTask
 from ..curation.export import open_benchmark
 from ..curation.home import Home
-from ..db.tables import Attempt
+from ..db.tables import GRADED, Attempt
 from ..pipeline.errors import UsageProblem
 from ..pipeline.settings import FILE_NAME, Settings, load
 from .agents import Agent, credentials, find_agent
 from .stored import SCRIPTED
 from .usage import COUNTS, Usage
 from .working import check_machine
-
-GRADED = ("pass", "fail", "tampered")
 
 # A guess, for a home with no attempts yet.
 _REQUESTS = 30

@@ -11,7 +11,7 @@ from ..curation import grading
 from ..curation.home import Home
 from ..curation.saturation import refresh_attempt_flags
 from ..curation.watcher import Watcher
-from ..db.tables import Attempt, RaceStop, Repository
+from ..db.tables import GRADED, Attempt, RaceStop, Repository
 from ..pipeline import folders
 from ..pipeline.errors import Problem, StepError
 from ..pipeline.line import LineEnded
@@ -22,7 +22,8 @@ from .attempt import Attempting
 from .gateway.meter import Meter
 from .gateway.purse import Purse
 from .ledger import Ledger
-from .plan import GRADED, Plan, Turn
+from .money import dollars
+from .plan import Plan, Turn
 from .trace import Step, as_text, shortened
 
 _ERRORS_IN_A_ROW = 3
@@ -193,7 +194,7 @@ class Run:
 
 
 def _cost(row: Attempt) -> str:
-    return "cost unknown" if row.cost_usd is None else f"${row.cost_usd:,.2f}"
+    return "cost unknown" if row.cost_usd is None else dollars(row.cost_usd)
 
 
 def _unstored(turn: Turn, error: StepError) -> Attempt:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from ..pipeline.records import Flag
+from ..pipeline.records import Flag, encodable
 from .trace import Step
 
 KIND = "answer-seeking"
@@ -66,7 +66,9 @@ def scan(steps: Sequence[Step], around: Surroundings) -> tuple[Flag, ...]:
                     folder = posixpath.normpath(posixpath.join(folder, words[1]))
                 if why := _archaeology(words) or _fetching(words, around) or _outside(words, folder, around):
                     found.setdefault(shlex.join(words), why)
-    return tuple(Flag(kind=KIND, evidence=f"{why}: {what[:500]}") for what, why in found.items())[:_MOST_FLAGS]
+    return tuple(Flag(kind=KIND, evidence=encodable(f"{why}: {what[:500]}")) for what, why in found.items())[
+        :_MOST_FLAGS
+    ]
 
 
 def _commands(step: Step, calls_tools: bool) -> Iterator[str]:
@@ -75,7 +77,7 @@ def _commands(step: Step, calls_tools: bool) -> Iterator[str]:
     elif step.kind == "said" and not calls_tools:
         yield from _FENCED.findall(step.text)
     elif step.kind == "used" and re.search(r"read|grep|glob|find|^ls|view|list", step.tool, re.I):
-        with suppress(ValueError, AttributeError):
+        with suppress(ValueError, AttributeError, RecursionError):
             given = json.loads(step.text)
             yield shlex.join(["cat", *(str(given[key]) for key in ("path", "file_path") if given.get(key))])
     elif step.kind == "used" and not re.search(r"write|edit|patch", step.tool, re.I):  # a script that calls tools

@@ -20,7 +20,7 @@ class Step(Record):
     @classmethod
     def call(cls, tool: str, arguments: object) -> Self:
         if isinstance(arguments, str):
-            with suppress(ValueError):
+            with suppress(ValueError, RecursionError):
                 arguments = json.loads(arguments)
         if isinstance(arguments, dict):
             for key in ("command", "cmd", "commands", "chars"):

@@ -1,22 +1,26 @@
 """What a request used, and what the gateway records of it."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from ..pipeline.agent_settings import Protocol
 from ..pipeline.records import Record
 
 COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
+MOST_TOKENS = 10**12
+_Count = Annotated[int, Field(ge=0, le=MOST_TOKENS)]
 
 
 class Usage(Record):
     """Each token is in one count only, whichever way its provider reports it."""
 
-    input_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    output_tokens: int = 0
-    hour_cache_tokens: int = 0
+    input_tokens: _Count = 0
+    cache_read_tokens: _Count = 0
+    cache_write_tokens: _Count = 0
+    output_tokens: _Count = 0
+    hour_cache_tokens: _Count = 0
     """Those of `cache_write_tokens` that are kept for an hour, at a higher rate."""
     service_tier: str = ""
 

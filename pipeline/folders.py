@@ -7,6 +7,7 @@ import os
 import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -15,6 +16,7 @@ from pathlib import Path
 from .errors import Problem
 
 LEAST_FREE_MB = 64
+PARTIAL = ".mine-prs-partial-"
 
 
 def no_room(path: Path | str) -> OSError:
@@ -50,9 +52,30 @@ def temporary(parent: Path, prefix: str = "") -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     path = Path(tempfile.mkdtemp(dir=parent, prefix=prefix))
     try:
-        yield path
+        with _claimed(path, fcntl.LOCK_SH):
+            yield path
     finally:
         remove(path)
+
+
+@contextmanager
+def _claimed(folder: Path, how: int) -> Iterator[bool]:
+    descriptor, held = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW), False
+    try:
+        with suppress(OSError):
+            fcntl.flock(descriptor, how)
+            held = True
+        yield held
+    finally:
+        os.close(descriptor)
+
+
+def _sweep(parent: Path) -> None:
+    """Remove what a killed command left half made: it may hold source and solutions. An empty one may be new."""
+    for path in parent.glob(f"{PARTIAL}*"):
+        with suppress(OSError), _claimed(path, fcntl.LOCK_EX | fcntl.LOCK_NB) as abandoned:
+            if abandoned and (any(path.iterdir()) or time.time() - path.stat().st_mtime > 1):
+                remove(path)
 
 
 @contextmanager
@@ -61,7 +84,7 @@ def made_whole(path: Path) -> Iterator[Path | None]:
     if path.is_dir() and any(path.iterdir()):
         yield None
         return
-    with temporary(path.parent, prefix=".partial-") as holder:
+    with temporary(path.parent, prefix=PARTIAL) as holder:
         (fresh := holder / "new").mkdir()
         yield fresh
         try:
@@ -92,10 +115,12 @@ def kept_whole(path: Path) -> Iterator[Path | None]:
 @contextmanager
 def filled(path: Path) -> Iterator[Path]:
     """As `made_whole`, for a folder that a user names. An empty one is kept, since a shell may be standing in it."""
+    for parent in filter(Path.is_dir, (path, path.resolve().parent)):
+        _sweep(parent)
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise Problem(f"{path} is not an empty folder, and nothing is overwritten. Name a new one.")
     if path.is_dir():
-        with temporary(path.resolve(), prefix=".partial-") as fresh:
+        with temporary(path.resolve(), prefix=PARTIAL) as fresh:
             yield fresh
             for entry in list(fresh.iterdir()):
                 entry.rename(path / entry.name)

@@ -14,6 +14,8 @@ from .records import EnvironmentSettings, Limits, PathSettings, Record
 from .vet.records import LlmSettings, VetSettings
 
 FILE_NAME = "mine-prs.toml"
+_MOST_CHARS = 1 << 20
+_MOST_FAULTS = 10
 
 
 class FilterSettings(Record):
@@ -74,7 +76,10 @@ class Settings(Record):
 
 def load(path: Path) -> Settings:
     try:
-        found = Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        with path.open(encoding="utf-8-sig") as file:
+            if len(text := file.read(_MOST_CHARS + 1)) > _MOST_CHARS:
+                raise UsageProblem(f"{path} is over {_MOST_CHARS >> 20} MB. Name the file of settings.")
+        found = Settings.model_validate(tomllib.loads(text))
         templates = found.llm.templates and (path.parent / found.llm.templates.expanduser()).resolve()
         return found.but(llm=found.llm.but(templates=templates))
     except OSError as error:
@@ -84,7 +89,11 @@ def load(path: Path) -> Settings:
     except tomllib.TOMLDecodeError as error:
         raise UsageProblem(f"{path} is not valid TOML: {error}.") from error
     except ValidationError as error:
-        raise UsageProblem(f"{path}: " + " ".join(_explain(dict(it)) for it in error.errors())) from error
+        raise UsageProblem(f"{path}: {_explain_all(error)}") from error
+    except RecursionError as error:
+        raise UsageProblem(f"{path} is nested too deeply. Check its brackets.") from error
+    except (ValueError, RuntimeError) as error:
+        raise UsageProblem(f"{path} holds a number or a path that can't be used: {error}") from error
 
 
 def with_mix(settings: Settings, given: Mapping[str, object]) -> Settings:
@@ -92,7 +101,7 @@ def with_mix(settings: Settings, given: Mapping[str, object]) -> Settings:
     try:
         return settings.but(mix=Settings.model_validate({"mix": settings.mix.model_dump() | dict(given)}).mix)
     except ValidationError as error:
-        raise UsageProblem("--mix: " + " ".join(_explain(dict(it)) for it in error.errors())) from error
+        raise UsageProblem(f"--mix: {_explain_all(error)}") from error
 
 
 def keys(model: type[BaseModel] = Settings, prefix: str = "") -> list[str]:
@@ -106,8 +115,12 @@ def keys(model: type[BaseModel] = Settings, prefix: str = "") -> list[str]:
     return found
 
 
+def _explain_all(error: ValidationError) -> str:
+    return " ".join(_explain(dict(it)) for it in error.errors()[:_MOST_FAULTS])
+
+
 def _explain(error: dict[str, Any]) -> str:
-    key = ".".join(part for part in error["loc"] if isinstance(part, str) and part != "[key]")
+    key = ".".join(part for part in error["loc"] if isinstance(part, str) and part != "[key]")[:200]
     if error["type"] != "extra_forbidden":
         return f"`{key}`: {error['msg'].replace('a valid tuple', 'a list, in square brackets')}."
 

@@ -8,7 +8,7 @@ from sqlmodel import Session, col, select
 from starlette.responses import HTMLResponse, Response
 
 from ...db import queries
-from ...db.tables import Attempt, Pull, Revision
+from ...db.tables import GRADED, Attempt, Pull, Revision
 from ...pipeline.errors import Problem
 from ...pipeline.reasons import REASONS
 from ...pipeline.records import Proof, digest, encodable
@@ -102,6 +102,7 @@ def _built(visit: Visit, session: Session, pull: Pull, revision: Revision) -> di
         "seen_decision": decisions[-1].id if decisions else 0,
         "events": history.events(session, pull.id),
         "attempts": session.exec(attempts).all(),
+        "graded": GRADED,
         "tried": visit.bench.jobs.newest_first(pull.id, "try")[:3],
         "rejections": review.REJECTIONS,
     }

@@ -38,7 +38,7 @@ def read_reply(protocol: Protocol, body: bytes) -> Reply:
             reply.error = _message(error)
     try:
         _READERS[protocol](events, reply)
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (ArithmeticError, AttributeError, KeyError, RecursionError, TypeError, ValueError):
         reply.whole, reply.error = False, reply.error or f"The reply does not follow the `{protocol}` protocol."
     return reply
 
@@ -59,7 +59,7 @@ def _events(body: bytes) -> Iterator[Json]:
     for text in texts:
         if text.strip() == b"[DONE]":
             yield {"done": True}
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             if isinstance(event := json.loads(text.decode(errors="replace")), dict):
                 yield event
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ..usage import Usage
+from ..usage import MOST_TOKENS, Usage
 from .replies import Json, text_of
 
 # A list of the tools that the harness runs, so that a provider's next hosted tool is refused too.
@@ -74,8 +74,8 @@ def worst_case(request: Json, size: int, remembered: int) -> Usage:
     longest = max((it for it in limits if isinstance(it, int) and it > 0), default=_LONGEST_REPLY)
     choices = request.get("n")
     return Usage(
-        input_tokens=context,
-        output_tokens=longest * (choices if isinstance(choices, int) and choices > 1 else 1),
+        input_tokens=min(context, MOST_TOKENS),
+        output_tokens=min(longest * (choices if isinstance(choices, int) and choices > 1 else 1), MOST_TOKENS),
         service_tier=str(request.get("service_tier") or ""),
     )
 

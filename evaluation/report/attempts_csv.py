@@ -10,7 +10,10 @@ from ...pipeline.records import Traits
 from ..results import Result
 
 _NEEDED = ("agent", "task", "passed", "cost_usd")
-_MOST_BYTES = 256 << 20
+_MOST_BYTES = 64 << 20
+_MOST_ROWS = 1_000_000
+_MOST_AGENTS = 500
+_MOST_CELLS = 5_000_000
 _MOST_TITLE_LINES = 50
 _PASSED = {
     **dict.fromkeys(("1", "1.0", "1,0", "1.00", "true", "yes", "y", "pass", "passed"), True),
@@ -79,10 +82,18 @@ def read_attempts(path: Path) -> tuple[list[Result], dict[str, Traits]]:
                 raise ValueError("it has more cells than the header. Put a number with a decimal comma in quotes")
             row = dict(zip(columns, cells, strict=False))
             results.append(result := _result(row, separator))
+            if len(results) > _MOST_ROWS:
+                raise ValueError(f"a report takes {_MOST_ROWS:,} attempts at most. Split the file")
             if known and result.task not in traits:
                 traits[result.task] = Traits(**{name: row.get(name, "").lower() for name in known})
     except (ValueError, csv.Error) as error:
         raise Problem(f"{path}, line {above + reader.line_num}: {error}.") from error
     if not results:
         raise Problem(f"{path} has a header and no attempts. Add a line for each.")
+    agents, tasks = len({it.agent for it in results}), len({it.task for it in results})
+    if agents > _MOST_AGENTS or agents * tasks > _MOST_CELLS:
+        raise Problem(
+            f"{path} has {agents:,} agents and {tasks:,} tasks. A report takes {_MOST_AGENTS} agents, and "
+            f"{_MOST_CELLS:,} pairs of agent and task. Check that the columns are named rightly, or split the file."
+        )
     return results, traits

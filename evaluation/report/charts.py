@@ -13,8 +13,9 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
+from ..money import dollars
 from ..results import row_means
-from .findings import Findings, dollars
+from .findings import Findings
 from .labels import place
 from .standings import Standing
 

@@ -8,6 +8,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from ...pipeline.records import Traits
+from ..money import dollars
 from ..race import Stop
 from ..results import Grid, row_means
 from .routing import Routing, route
@@ -15,12 +16,6 @@ from .standings import Standing, known, standings, tasks_to_separate
 
 _FEWEST_FOR_ADVICE = 20
 _FEWEST_AGENTS = 3
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.2g}" if amount >= 1e-4 else "<$0.0001"
 
 
 def percent(share: float | None) -> str:
@@ -147,7 +142,7 @@ class Findings:
             f"The race stopped {it.agent} after {it.tasks} tasks: {it.by} is cheaper and as good." for it in self.stops
         ]
         if errors := int(self.grid.errors.sum()):
-            lines.append(f"{errors:,} attempts ended in an error, and count neither way.")
+            lines.append(f"Attempts that ended in an error count neither way: {errors:,}.")
         if self.saturated or self.never_solved:
             lines.append(
                 f"Every agent passed {len(self.saturated)} of the tasks, and none solved {len(self.never_solved)}. "

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from ..money import dollars
 from .charts import charts
-from .findings import Findings, dollars, percent
+from .findings import Findings, percent
 
 
 def write(findings: Findings, folder: Path) -> Path:

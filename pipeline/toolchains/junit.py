@@ -17,7 +17,7 @@ def read_junit(report: Report, files: Iterable[Path], test_id: Callable[[Path, s
             continue
         try:
             cases = [case for suite in JUnitXml.fromfile(str(file)) for case in suite]
-        except (SyntaxError, ValueError, JUnitXmlError) as error:
+        except (SyntaxError, ValueError, LookupError, RecursionError, JUnitXmlError) as error:
             report.unloadable[file.name] = f"The test report {file.name} is cut short or malformed: {error}"
             continue
         for case in cases:

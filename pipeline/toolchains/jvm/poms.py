@@ -12,6 +12,7 @@ from ..compiled import numbers
 from .guarding import FOR_TESTS, is_patchs_version
 
 _MAX_BYTES = 8 << 20
+_MAX_DEPTH = 100
 _COORDINATES = ("modelVersion", "parent", "groupId", "artifactId", "version", "packaging")
 _HARMLESS = re.compile(r"maven\.compiler\.parameters|project\.build\.sourceEncoding")
 _JAVA_LEVEL = re.compile(r"maven\.compiler\.(source|target|release)|java\.version")
@@ -19,9 +20,10 @@ _JAVA_LEVEL = re.compile(r"maven\.compiler\.(source|target|release)|java\.versio
 
 def _project(pom: bytes | None) -> Element | None:
     try:
-        return parseString(pom).documentElement if pom and len(pom) < _MAX_BYTES else None
+        project = parseString(pom).documentElement if pom and len(pom) < _MAX_BYTES else None
     except (ExpatError, ValueError, LookupError):
         return None
+    return None if _children(project, *"*" * _MAX_DEPTH) else project  # minidom recurses
 
 
 def _children(parent: Element | None, *path: str) -> list[Element]:

@@ -60,7 +60,13 @@ def _holds(condition: str, markers: Mapping[str, str]) -> bool:
 def _packages(file: str, text: str) -> list[tuple[str, str, str, list[str]]]:
     try:
         return list(_entries(file, text))
-    except (ValueError, KeyError):  # such as a lock with conflict markers in it
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+    ):  # such as conflict markers
         return []
 
 

@@ -25,7 +25,7 @@ def loads(source: bytes) -> Table:
     """Cargo itself says what is wrong with a manifest, when it runs."""
     try:
         return tomllib.loads(source.decode("utf-8-sig"))
-    except ValueError:
+    except (ValueError, RecursionError):
         return {}
 
 
@@ -46,7 +46,8 @@ def manifest(tree: Tree, folder: str) -> Table:
 
 
 def _lists(workspace: Table, key: str, inner: str) -> bool:
-    patterns = [posixpath.normpath(str(it)) for it in workspace.get(key, ())]
+    listed = workspace.get(key)
+    patterns = [posixpath.normpath(str(it)) for it in (listed if isinstance(listed, list) else ())]
     folders = [inner, *above(inner)] if key == "exclude" else [inner]
     return any(fnmatch(folder, pattern) for folder in folders for pattern in patterns)
 
