@@ -4,15 +4,22 @@ import argparse
 import os
 import random
 import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator
-from multiprocessing import get_context
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from measure import MINE_PRS, Cost, measure
 
 TESTS_A_FILE = 50
 PULL_REQUESTS = 2
+
+
+def apart(function: Callable, *args: object) -> Cost:
+    """In a process of its own, since a child's peak memory includes its parent's."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(function, *args).result()
 
 
 def generate(folder: Path, files: int) -> None:
@@ -34,6 +41,7 @@ def generate(folder: Path, files: int) -> None:
     )
     subprocess.run(["git", "init", "-q", "--bare", "-b", "main", folder / "shop.git"], check=True)
     subprocess.run(["git", "-C", folder / "shop.git", "fast-import", "--quiet"], input=stream, text=True, check=True)
+    (folder / "mine-prs.toml").write_text(f'[environment]\npython = "{sys.executable}"\n')
     chance = random.Random(0)
     rows = (
         f"agent{agent},task{task},{chance.random() < 0.3 + agent / 25:d},{chance.uniform(0.1, 1 + agent):.3f}\n"
@@ -69,8 +77,7 @@ def costs(folder: Path) -> Iterator[tuple[str, Cost]]:
     lines += ["report --attempts attempts.csv --out report", "gc"]
     for line in lines:
         if line == "run":
-            with get_context("spawn").Pool(1) as apart:  # a child's peak memory would include ours
-                yield line, apart.apply(attempt, (folder,))
+            yield line, apart(attempt, folder)
         else:
             must_pass = "--workspace" not in line
             yield (
@@ -86,8 +93,8 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folders = {files: (args.keep or Path(name)) / str(files) for files in (args.files, 10 * args.files)}
-        with get_context("spawn").Pool(1) as apart:
-            apart.starmap(generate, [(folder, files) for files, folder in folders.items()])
+        for files, folder in folders.items():
+            apart(generate, folder, files)
         for (line, small), (_, large) in zip(*map(costs, folders.values()), strict=True):
             times = f"{small.cpu:5.1f} CPU s, then {large.cpu / small.cpu:4.1f} times that"
             print(f"{line[:42]:42} {times}; {small.peak_mb:3.0f} MB, then {large.peak_mb:3.0f}", flush=True)
