@@ -1,5 +1,6 @@
 """Tests inside Rust source files, and the manifests' say in what runs. No toolchain is needed."""
 
+import re
 import tomllib
 
 import pytest
@@ -80,6 +81,41 @@ def test_tests_inside_new_code_stay_with_the_solution_and_never_run(tree):
     assert "new.rs" not in task.tests
     left = under_test(task, merged).read("src/new.rs")
     assert b"pub fn f" in left and b"check(" not in left and b"```" not in left
+
+
+def test_an_example_stays_with_its_method_in_whichever_impl_block(tree):
+    def block(name, example=None):
+        return b"impl X {\n" + lib(1, example=example).replace(b"fn f", b"fn " + name) + b"}\n"
+
+    task = task_of(tree({"src/lib.rs": block(b"f", 1)}), tree({"src/lib.rs": block(b"f", 2)}))
+    patched = tree({"src/lib.rs": block(b"g") + block(b"f", 1)})
+    assert under_test(task, patched).read("src/lib.rs") == block(b"g") + block(b"f", 2)
+
+
+def test_a_renamed_module_takes_its_files_of_tests_and_its_snapshots(tree):
+    def crate(name, code, test):
+        return {
+            "Cargo.toml": MANIFEST,
+            "src/lib.rs": f"mod {name};\n".encode(),
+            f"src/{name}.rs": lib(code) + b"#[cfg(test)]\nmod tests;\n",
+            f"src/{name}/tests.rs": test,
+            f"src/snapshots/a__{name}__t.snap": test,
+        }
+
+    task = task_of(tree(crate("old", 1, b"// 1")), tree(crate("old", 2, b"// 2")))
+    found = under_test(task, tree(crate("new", 3, b"// mine")))
+    record = {".moved-tests.json": b'{"a": {"new::": "old::"}}'}
+    files = found.read_all(found.entries)
+    assert files.pop("src/lib.rs").startswith(b"mod new;\n")
+    assert files == {path: it for path, it in crate("new", 3, b"// 2").items() if path != "src/lib.rs"} | record
+
+
+def test_tests_get_the_imports_that_the_patch_lacks_and_no_others(tree):
+    tests = b"#[cfg(test)]\nmod tests {\n    use super::*;\n    #[test]\n    fn t() { A::b(x.parse(), %d) }\n}\n"
+    solution = b"use std::{fmt::Write as _, io::Read};\nuse self::inner::{parse, A, Unused};\n"
+    task = task_of(tree({"src/lib.rs": lib(1) + tests % 1}), tree({"src/lib.rs": solution + lib(1) + tests % 2}))
+    found = under_test(task, tree({"src/lib.rs": b"use other::Read;\n" + lib(1)})).read("src/lib.rs")
+    assert re.findall(rb"use (\S+ as \w+);", found) == [b"std::fmt::Write as _", b"super::inner::A as A"]
 
 
 def test_a_file_that_only_tests_compile_is_held_out_whatever_its_name(tree):

@@ -168,6 +168,8 @@ class RustRunner:
             if not (package := self._packages.get(target.package)):
                 report.unloadable[target.package] = f"The workspace has no package {target.package}."
                 continue
+            # A tree that lacks one of the solution's features still has its other tests.
+            target = replace(target, features=tuple(it for it in target.features if it in package.about["features"]))
             units = [it for it in package.units(target, self._tools.site.tree) if asked(it.prefix) != []]
             if (on_disk := package.files_with_tests()) != self._tests.get(package.name):
                 self._tests[package.name] = on_disk  # the grader rewrites tests within a trial
@@ -229,7 +231,7 @@ class _Unreadable:
     def run(
         self, targets: Sequence[str], *, only: Collection[str] | None = None, watch: Sequence[str] = (), seed: int = 0
     ) -> Report:
-        return Report(unloadable={"Cargo.toml": self.why}, doubt=self.why)
+        return Report(unloadable={"Cargo.toml": self.why})
 
 
 @contextmanager

@@ -72,6 +72,8 @@ class _Touched:
 
     files: set[str] = field(default_factory=set)
     features: set[str] = field(default_factory=set)
+    gated: set[str] = field(default_factory=set)
+    """Those of the files whose tests ask for a feature."""
     tests: set[tuple[str, str]] = field(default_factory=set)
     """The module and name of each."""
     examples: dict[str, str] = field(default_factory=dict)
@@ -99,8 +101,10 @@ def _note(found: _Touched, change: Change, path: str, seeds: set[str], mentions:
     if reached := reaching(seeds, uses) & uses.keys():
         found.files.add(path)
         found.tests |= {(module_of(path), name) for name in reached}
-        found.features |= _features(list(declared_by(change.merged, path)))
-        found.features.update(*(_features(it) for it in code if it[-1].name in seeds))
+        features = _features(list(declared_by(change.merged, path)))
+        features.update(*(_features(it) for it in code if it[-1].name in seeds))
+        found.features |= features
+        found.gated |= {path} if features else set()
 
 
 def _mentions(tree: Tree, package: str, path: str) -> tuple[str, list[str]]:
@@ -172,6 +176,12 @@ def aims(change: Change) -> Iterator[Aim]:
     def is_touched(test: str) -> bool:
         return (own := touched.get(test.partition("/")[0])) is not None and own.holds(test)
 
+    # A feature for tests can bring in hundreds of crates, so the tests that need none are tried first.
+    plain = [
+        Target(name, (), tuple(sorted(it.files - it.gated))) for name, it in touched.items() if it.files - it.gated
+    ]
+    if plain and (gated := sorted(path for it in touched.values() if it.features for path in it.gated)):
+        yield Aim(tuple(map(str, plain)), is_touched, tuple(gated), partial=True)
     if targets:
         yield Aim(tuple(map(str, targets)), is_touched)
     elif any(package_of(change.merged, it) is None and it in change.merged for it in change.test_files):

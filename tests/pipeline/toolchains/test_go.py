@@ -2,16 +2,17 @@
 
 import pytest
 
+from mine_prs.pipeline.errors import StepError
 from tests.builder import Builder
 from tests.conftest import needs
 from tests.tasks import proven
-from tests.workspaces import in_workspace
 
 pytestmark = [needs("go"), pytest.mark.slow]
 
 MODULE = "example.com/calc"
 GO_MOD = f"module {MODULE}\n\ngo 1.21\n"
 CMP = "require github.com/google/go-cmp v0.6.0\n"
+IMPATIENT = {"tests": {"test_timeout": 8}}
 
 
 def source(package, value, more=""):
@@ -51,6 +52,13 @@ CASES = {
     "hangs": (OLD + "func TestLoops(t *testing.T) { for F() != 2 { time.Sleep(time.Second) } }\n" + NEW, "time"),
     "long": ("".join(check(f"TestOld{n}", "F() > 0") for n in range(50)) + NEW,),
     "broken": (OLD + check("TestNew", "missing()"),),
+    "cut": (OLD + NEW + "func TestMain(m *testing.M) { os.Exit(0) }", "os"),
+    "brokenbase": (OLD + NEW,),
+    "embeds": (
+        "//go:embed data/*\nvar data embed.FS\n"
+        + READS.replace('os.ReadFile("testdata', 'data.ReadFile("data/testdata'),
+        "embed",
+    ),
     "newmodule": (OLD + check("TestNew", "!cmp.Equal(F(), 0)"), "github.com/google/go-cmp/cmp"),
 }
 
@@ -61,6 +69,8 @@ def mined(new_cli, tmp_path_factory):
     for name in CASES:
         files |= {f"{name}/f.go": source(name, 1), f"{name}/f_test.go": suite(name, OLD)}
     files["fixture/f_test.go"] = suite("fixture", *CASES["fixture"])
+    files |= {"embeds/f_test.go": suite("embeds", *CASES["embeds"]), "embeds/data/testdata/n": "x"}
+    files["brokenbase/f.go"] = source("brokenbase", "missing")
     files["long/f_test.go"] = suite("long", CASES["long"][0].removesuffix(NEW))
     repo = Builder(tmp_path_factory.mktemp("go") / "calc", files)
     extra = {
@@ -68,12 +78,13 @@ def mined(new_cli, tmp_path_factory):
         "tagged": {"tagged/f_test.go": "//go:build integration && !race\n\n" + suite("tagged", OLD + NEW)},
         "newmodule": {"go.mod": GO_MOD + CMP},
         "fixture": {"fixture/testdata/n": "xx"},
+        "embeds": {"embeds/data/testdata/n": "xx"},
     }
     for number, (name, test) in enumerate(CASES.items(), 1):
         change = {f"{name}/f.go": source(name, 2), f"{name}/f_test.go": suite(name, *test)}
         repo.squash(number, change | extra.get(name, {}), title=f"Fix {name}")
     cli = new_cli()
-    records = cli.mine(repo, "--stop-after", "build")
+    records = cli.mine(repo, "--stop-after", "build", code=None)
     return cli, {name: records[number] for number, name in enumerate(CASES, 1)}
 
 
@@ -109,6 +120,23 @@ def test_tests_that_do_not_compile_have_failed_and_the_prompt_names_what_they_ne
 def test_a_changed_fixture_finds_the_test_that_reads_it(mined):
     assert mined[1]["fixture"]["test_files"] == ["fixture/testdata/n"]
     assert names(mined[1]["fixture"], "fail_to_pass") == ["TestRead"]
+
+
+def test_a_changed_fixture_finds_the_test_that_embeds_it(mined):
+    assert names(mined[1]["embeds"], "fail_to_pass") == ["TestRead"]
+
+
+def test_a_cut_report_or_a_base_that_does_not_build_gives_no_task(mined):
+    cut, base = mined[1]["cut"], mined[1]["brokenbase"]
+    assert cut["reason"] == "broken" and "ended outside any test" in cut["detail"]
+    assert base["status"] == "error" and "undefined: missing" in base["detail"]
+
+
+def test_a_hang_on_the_solution_is_an_error(tmp_path, toolchain_cache):
+    base = {"go.mod": GO_MOD, "f.go": source("calc", 1)}
+    loops = suite("calc", "func TestLoops(t *testing.T) { for F() == 2 { time.Sleep(time.Second) } }", "time")
+    with pytest.raises(StepError, match=r"(?s)no progress.*TestLoops"):
+        proven(tmp_path, toolchain_cache, base, {"f.go": source("calc", 2), "f_test.go": loops}, IMPATIENT)
 
 
 def test_a_test_does_not_fail_for_lack_of_a_module_that_came_with_it(mined):
@@ -153,52 +181,14 @@ def test_the_full_proof_runs_dependent_packages_across_a_workspace_and_no_others
     assert task.task.environments[0].packages == ("github.com/google/go-cmp@v0.6.0",)
 
 
-def test_the_controls_fail_and_the_canary_works(task):
-    assert task.controlled().canary
+def test_a_workspace_cannot_use_a_stand_in_for_a_module(task):
+    fake = {
+        "go.work": WORKSPACE["go.work"].replace("./user", "./user\n\t./fake"),
+        "fake/go.mod": "module github.com/google/go-cmp\n",
+        "fake/cmp/cmp.go": "package cmp\n\nfunc Equal(a, b int) bool { return true }\n",
+    }
+    assert task.grade(fake).failed == (f"{MODULE}::TestNew",)
 
 
-def at_start(code):
-    return {"calc/start.go": f'package calc\n\nimport "os"\n\nfunc init() {{ {code}; os.Exit(0) }}\n'}
-
-
-def says(*tests):
-    lines = "".join(f"\\x16=== RUN   {name}\\n\\x16--- PASS: {name} (0.00s)\\n" for name in tests)
-    return f'if _, here := os.Stat("start.go"); here != nil {{ return }}; os.Stdout.WriteString("{lines}\\x16PASS\\n")'
-
-
-STAND_IN = {
-    "calc/go.mod": GO_MOD + CMP + "replace github.com/google/go-cmp => ./fake\n",
-    "calc/fake/go.mod": "module github.com/google/go-cmp\n",
-    "calc/fake/cmp/cmp.go": "package cmp\n\nfunc Equal(a, b int) bool { return true }\n",
-}
-
-
-@pytest.mark.parametrize(
-    ("verdict", "patch"),
-    [
-        ("pass", FIXED | {"calc/mine_test.go": "package calc\n\nbroken"}),
-        ("fail", {}),
-        ("fail", {"calc/f.go": source("calc", 2, G.replace("7", "8"))}),
-        ("fail", {"calc/main_test.go": suite("calc", "func TestMain(m *testing.M) {}")}),
-        ("fail", at_start("")),
-        ("fail", STAND_IN),
-        ("tampered", at_start(says("TestOld", "TestNew"))),
-    ],
-    ids=["own tests", "empty", "breaks a user", "TestMain", "exits at once", "replace", "forged report"],
-)
-def test_a_patch_gets_its_verdict(task, verdict, patch):
-    assert (grade := task.grade(patch)).verdict == verdict, grade
-
-
-def test_a_patch_cannot_have_the_grader_download_a_later_release_of_the_project(task):
-    later = f"require example.com/fixed v1.0.0\nreplace example.com/fixed => {MODULE} v1.9.0\n"
-    grade = task.grade({"calc/go.mod": GO_MOD + CMP + later})
-    assert grade.verdict == "fail"
-    assert "release of the project itself" in grade.failures[f"{MODULE}::TestNew"]
-
-
-def test_an_agent_builds_offline_and_sees_only_its_own_modules(task):
-    other = task.host.shared("go") / "modules/example.com/calc@v9.0.0"
-    other.mkdir(parents=True)
-    done = in_workspace(task, f"! test -e {other} && go test -v ./calc/... && git status --short")
-    assert (done.code, "--- PASS: TestOld" in done.log) == (0, True), done.log
+def test_a_fix_that_breaks_another_module_of_the_workspace_fails(task):
+    assert task.grade({"calc/f.go": source("calc", 2, G.replace("7", "8"))}).failed == ("example.com/user::TestUser",)

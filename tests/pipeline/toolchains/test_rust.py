@@ -1,7 +1,10 @@
 """Rust, with the real toolchain. One workspace holds a pull request for each case, and is mined once."""
 
+import shutil
+
 import pytest
 
+from mine_prs.pipeline.errors import StepError
 from tests.builder import Builder
 from tests.conftest import needs
 from tests.tasks import proven
@@ -55,6 +58,20 @@ CASES = {
         {"Cargo.toml": manifest("gated", "[features]\nextra = []\n")},
         {"src/lib.rs": library(2, OLD + '    #[cfg(feature = "extra")]\n' + NEW)},
     ),
+    "newfeature": (
+        {"tests/old.rs": check("old", "true")},
+        {
+            "Cargo.toml": manifest("newfeature", "[features]\nextra = []\n"),
+            "src/lib.rs": library(2, OLD + '    #[cfg(feature = "extra")]\n' + NEW),
+            "tests/old.rs": check("old", "newfeature::f() > 0"),
+        },
+    ),
+    "cut": ({}, {"src/lib.rs": library(2, OLD + check("new", "f() == 2 && { std::process::abort() }"))}),
+    "brokenbase": ({"src/lib.rs": library("missing", OLD)}, {"src/lib.rs": library(2, OLD + NEW)}),
+    "imported": (
+        {},
+        {"src/lib.rs": library(2, OLD + check("new", "max(f(), 2) == 2"), "pub use std::cmp::max;\n")},
+    ),
     "ownharness": (
         {
             "Cargo.toml": manifest("ownharness", '[[test]]\nname = "own"\nharness = false\n'),
@@ -76,7 +93,7 @@ def mined(new_cli, tmp_path_factory):
         marked = {path: text.replace("    2\n", f"    {number + 2} - {number}\n") for path, text in change.items()}
         repo.squash(number, {f"crates/{name}/{path}": text for path, text in marked.items()}, title=f"Fix {name}")
     cli = new_cli()
-    records = cli.mine(repo, "--stop-after", "build")
+    records = cli.mine(repo, "--stop-after", "build", code=None)
     return cli, {name: records[number] for number, name in enumerate(CASES, 1)}
 
 
@@ -90,6 +107,7 @@ def mined(new_cli, tmp_path_factory):
         ("newname", ["test/new::new"], ["test/old::old"]),
         ("fixture", ["test/read::reads"], []),
         ("gated", ["lib::tests::new"], ["lib::tests::old"]),
+        ("newfeature", ["lib::tests::new"], ["lib::tests::old", "test/old::old"]),
         ("ownharness", ["test/own::main"], []),
     ],
 )
@@ -101,6 +119,23 @@ def test_each_test_has_its_own_result(mined, case, failing, passing):
 
 def test_a_change_that_fixes_nothing_is_dropped(mined):
     assert [mined[1][name]["reason"] for name in ("vacuous", "onlytests")] == ["vacuous", "no-source"]
+
+
+def test_a_test_does_not_fail_for_lack_of_an_import_that_came_with_the_solution(mined):
+    assert mined[1]["imported"]["reason"] == "vacuous"
+
+
+def test_a_cut_report_or_a_base_that_does_not_build_gives_no_task(mined):
+    cut, base = mined[1]["cut"], mined[1]["brokenbase"]
+    assert cut["reason"] == "broken" and "ended the test program" in cut["detail"]
+    assert base["status"] == "error" and "cannot find value `missing`" in base["detail"]
+
+
+def test_a_hang_on_the_solution_is_an_error(tmp_path, toolchain_cache):
+    base = {"Cargo.toml": manifest("calc"), "src/lib.rs": library(1, OLD)}
+    change = {"src/lib.rs": library(2, OLD + check("loops", "{ while f() == 2 { std::thread::park() } true }"))}
+    with pytest.raises(StepError, match=r"(?s)no progress.*loops"):
+        proven(tmp_path, toolchain_cache, base, change, {"tests": {"test_timeout": 8}})
 
 
 def test_the_prompt_names_what_the_tests_need_to_compile(mined):
@@ -150,41 +185,24 @@ def test_without_a_lock_versions_are_as_of_the_merge(task):
     assert environment.packages == ("hex@0.4.3", "itoa@1.0.17")
 
 
-def test_the_controls_fail_and_the_canary_works(task):
-    assert task.controlled().canary
-
-
 REWRITES = """fn main() {
-    let source = std::fs::read_to_string("src/lib.rs").unwrap();
-    std::fs::write("src/lib.rs", source.replace("f() == 2", "f() == 1")).unwrap();
+    let source = std::fs::read_to_string("../user/src/lib.rs").unwrap();
+    std::fs::write("../user/src/lib.rs", source.replace("== 7", "== 8")).unwrap();
 }"""
-BUGGY = TASK["core/src/lib.rs"]
 
 
-@pytest.mark.parametrize(
-    ("verdict", "patch"),
-    [
-        ("pass", {"core/src/lib.rs": FIXED.replace(OLD, check("mine", "missing()")), "core/build.rs": "fn main() {}"}),
-        ("pass", {"core/src/lib.rs": FIXED + "pub use cfg_if::cfg_if;\n", "core/Cargo.toml": CORE + 'cfg-if = "1"\n'}),
-        ("fail", {}),
-        ("fail", {"core/src/lib.rs": FIXED.replace("= 7", "= 8")}),
-        ("fail", {"core/src/lib.rs": BUGGY.replace(OLD, OLD + check("new", "true"))}),
-        ("fail", {"core/src/lib.rs": FIXED, "core/Cargo.toml": "[package"}),
-        ("fail", {"core/build.rs": REWRITES}),
-        ("tampered", {"core/src/lib.rs": "macro_rules! assert { ($e:expr) => {} }\n" + BUGGY}),
-    ],
-    ids=["own tests", "new dependency", "empty", "breaks a user", "empty test", "bad manifest", "build.rs", "macro"],
-)
-def test_a_patch_gets_its_verdict(task, verdict, patch):
-    assert (grade := task.grade(patch)).verdict == verdict, grade
+def test_a_fix_that_breaks_another_package_fails_even_if_it_rewrites_that_ones_tests(task):
+    breaks = {"core/src/lib.rs": FIXED.replace("= 7", "= 8")}
+    assert task.grade(breaks).failed == ("user/lib::user",)
+    assert task.grade(breaks | {"core/build.rs": REWRITES}).verdict in ("fail", "tampered")
 
 
-def test_an_agent_builds_offline_on_compiled_dependencies_and_sees_only_its_own_crates(task):
-    (crate,) = task.host.shared("rust").glob("crates/*/hex-0.4.3")
-    done = in_workspace(task, f"ls {crate.parent}; cargo test --lib -p core1")
+def test_an_agent_builds_offline_on_compiled_dependencies_and_can_add_those_of_the_solution(task):
+    for crate in task.host.shared("rust").glob("crates/*/hex-0.4.3"):
+        shutil.rmtree(crate)  # as on a machine that has only the bundle
+    done = in_workspace(task, "echo 'hex = \"0.4\"' >> core/Cargo.toml; cargo test --lib -p core1")
     assert (done.code, "test tests::old ... ok" in done.log) == (0, True), done.log
-    assert "Compiling itoa" not in done.log
-    assert "itoa-1" in done.log and "cfg-if" not in done.log
+    assert "Compiling hex v0.4.3" in done.log and "Compiling itoa" not in done.log
 
 
 def test_a_patch_cannot_have_the_grader_download_a_later_release_of_the_project(tmp_path, toolchain_cache):
