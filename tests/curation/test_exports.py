@@ -199,6 +199,8 @@ class Container:
     folder: Path
     context: Path
     at: str
+    read: tuple = ()
+    """The programs that the Dockerfile would copy in."""
 
     def run(self, script, building=False):
         env = registry._variables() if building else {"BASH_ENV": "/opt/mine-prs/env.sh"}
@@ -210,7 +212,7 @@ class Container:
             (self.folder / name).mkdir(exist_ok=True)
         runtime = re.match(r"FROM python:([\d.]+)", (self.context / "Dockerfile").read_text())[1]
         python = interpreters.obtain(runtime, Host(self.folder, find_sandbox()), 60)
-        read = [*python.read, *online._named_paths(env if building else {})]
+        read = [*self.read, *python.read, *online._named_paths(env if building else {})]
         walls = _walls(Command([], Path("/"), self.folder, read=read, network=building))
         env |= {"PATH": f"{python.prefix}/bin:/usr/bin:/bin", "HOME": str(self.folder / "home")}
         env |= {"UV_PYTHON_DOWNLOADS": "never"}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from mine_prs.pipeline import folders
 from mine_prs.pipeline.toolchains import go, rust
 from tests.builder import Builder, Executable, write
 from tests.conftest import needs, needs_sandbox
@@ -54,8 +55,9 @@ def test_the_scripts_tell_the_solution_from_none(cli, tmp_path, toolchain_cache)
     cli("freeze", "v1")
     cli("export", "v1", "--format", "swebench", "--out", tmp_path / "out")
     box = WithCompilers(tmp_path / "box", tmp_path / "out/images/calc-1", "/opt/context")
-    for name in ("compiled", "test2json"):  # Go's standard library takes a minute to compile
-        shutil.copytree(toolchain_cache / "go" / name, box.folder / "mine-prs/cache/toolchains/go" / name)
+    for store in toolchain_cache.glob("go/*/" + "?" * 24):  # Go's standard library takes half a minute to compile
+        with folders.locked(store):
+            shutil.copytree(store, box.folder / "mine-prs/cache/toolchains" / store.relative_to(toolchain_cache))
     box.build()
     write(box.folder, {"tmp/eval.sh": json.loads((tmp_path / "out/dataset.jsonl").read_text())["eval_script"].encode()})
 

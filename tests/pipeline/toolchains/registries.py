@@ -1,5 +1,6 @@
 """Private registries for Go and Cargo, on loopback, which hold packages that a test makes up."""
 
+import gzip
 import hashlib
 import io
 import json
@@ -44,14 +45,15 @@ def go_module(path, version, files):
 def crate(name, version, source):
     """`name` has four letters or more."""
     files = {"Cargo.toml": f'[package]\nname = "{name}"\nversion = "{version}"\n', "src/lib.rs": source}
-    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w:gz") as packed:
+    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w") as tar:
         for path, text in files.items():
             member = tarfile.TarInfo(f"{name}-{version}/{path}")
             member.size = len(text)
-            packed.addfile(member, io.BytesIO(text.encode()))
-    checksum = hashlib.sha256(archive.getvalue()).hexdigest()
+            tar.addfile(member, io.BytesIO(text.encode()))
+    packed = gzip.compress(archive.getvalue(), mtime=0)
+    checksum = hashlib.sha256(packed).hexdigest()
     row = {"name": name, "vers": version, "deps": [], "features": {}, "cksum": checksum}
     return {
         f"/{name[:2]}/{name[2:4]}/{name}": json.dumps(row).encode(),
-        f"/crates/{name}/{version}/download": archive.getvalue(),
+        f"/crates/{name}/{version}/download": packed,
     }

@@ -195,12 +195,9 @@ def test_a_patch_cannot_build_a_later_release_that_the_cache_holds(task, later_r
 def test_no_cache_in_an_agents_reach_holds_the_answer(task, later_release):
     """The solution and its tests have been compiled, at a site and next to the shared packages."""
     secrets = "-e 'it[.]Two' -e 'testdata/wan[t]' -e 'calc[.]TestNew' -e 'F() int { return [2]'"
-    done = in_workspace(task, f"test ! -e {later_release} && ! grep -RIls {secrets} {task.host.cache}/ {task.mined}")
+    places = f"{task.host.cache}/ {task.host.shared('go')} {task.mined}"
+    done = in_workspace(task, f"grep -Rls {secrets} {places}; test -e $GOCACHE/00 && test ! -e {later_release}")
     assert (done.code, done.log) == (0, "")
-    for file in task.host.shared("go").glob("compiled/*/??/*"):
-        assert not any(
-            it in file.read_bytes() for it in (b"example.com/calc.F", b"f_test.go\0", b'example.com/judge"')
-        ), file
 
 
 def test_an_agent_tests_offline_and_can_add_the_solutions_dependency(task):

@@ -198,8 +198,8 @@ def test_a_fix_that_breaks_another_package_fails_even_if_it_rewrites_that_ones_t
 
 
 def test_an_agent_builds_offline_on_compiled_dependencies_and_can_add_those_of_the_solution(task):
-    for crate in task.host.shared("rust").glob("crates/*/hex-0.4.3"):
-        shutil.rmtree(crate)  # as on a machine that has only the bundle
+    for crate in task.host.shared("rust").glob("crates/*/itoa-1.0.17"):
+        shutil.rmtree(crate.with_name("hex-0.4.3"))  # as on a machine that has only the bundle
     done = in_workspace(task, "echo 'hex = \"0.4\"' >> core/Cargo.toml; cargo test --lib -p core1")
     assert (done.code, "test tests::old ... ok" in done.log) == (0, True), done.log
     assert "Compiling hex v0.4.3" in done.log and "Compiling itoa" not in done.log
