@@ -38,10 +38,11 @@ class Maven(BuildTool):
     user_files = (".m2/settings.xml", ".m2/settings-security.xml")
     user_variables = r"MVNW_\w+|MAVEN_(USERNAME|PASSWORD|TOKEN)"
     options_variable = "MAVEN_OPTS"
+    # Even in batch mode a colour code may stand before `[ERROR]`.
     # A snapshot that is not found is a module of this build that only `package` would make.
-    refusal = re.compile(r"(?m)^\[ERROR\].*(Could not transfer|Non-resolvable|Could not find artifact (?!\S*SNAPSHOT))")
+    refusal = re.compile(r"\[ERROR\].*(Could not transfer|Non-resolvable|Could not find artifact (?!\S*SNAPSHOT))")
     tests_do_not_compile = re.compile(r"Failed to execute goal \S+:(testCompile|test-compile) (?!.*resol)")
-    crash = re.compile(r"(?m)^\[ERROR\].*(forked VM terminated|SurefireBooterForkException|timeout .*in the fork)")
+    crash = re.compile(r"\[ERROR\].*(forked VM terminated|SurefireBooterForkException|timeout .*in the fork)")
 
     def find_root(self, tree: Tree, path: str) -> str | None:
         """The outermost pom whose modules reach the nearest."""

@@ -22,7 +22,7 @@ Selection = dict[str, set[str]]
 
 _REPORT_FOLDERS = ("surefire-reports", "test-results", "test-reports")
 _MOST_CLASSES = 200
-_ERROR_LINE = re.compile(r"(?m)^(?:\[ERROR\]|\[error\]|e: |.*\berror: ).*\S")
+_ERROR_LINE = re.compile(r"(?m)(?:\[ERROR\]|^\[error\]|^e: |^.*\berror: ).*\S")
 
 
 class Dialect(Protocol):

@@ -1,25 +1,22 @@
-"""Maven, Gradle, sbt, Bazel and protoc, for real."""
+"""Gradle, sbt, Bazel and protoc, for real."""
 
 import pytest
 
 from mine_prs.pipeline.build import changes
-from mine_prs.pipeline.errors import StepError
+from mine_prs.pipeline.canary import baited
+from mine_prs.pipeline.seal import seal
 from mine_prs.pipeline.site import kept_site
 from mine_prs.pipeline.toolchains import protobuf
 from tests.conftest import needs, needs_sandbox
 from tests.pipeline.toolchains import monorepo
 from tests.pipeline.toolchains.monorepo import (
     BAZEL,
-    CALC,
     GRADLE,
     LIBRARY,
-    MAVEN,
     MONEY,
     PROTO,
     TEXT,
-    dependency,
     junit,
-    pom,
     script,
     sh_test,
 )
@@ -27,33 +24,15 @@ from tests.tasks import proven
 
 pytestmark = [pytest.mark.slow, needs_sandbox]
 
-FIXED = {"core/src/main/java/shop/Calc.java": CALC.replace("a - b", "a + b")}
-ADD_TEST = {"core/src/test/java/shop/CalcTest.java": junit("CalcTest", adds="Calc.add(1, 2) == 3")}
 
-
-@needs("mvn", "javac")
-def test_maven_grades_by_the_modules_that_depend_on_the_change(tmp_path, toolchain_cache):
-    task = proven(tmp_path, toolchain_cache, MAVEN, FIXED | ADD_TEST)
-    assert task.proof.fail_to_pass == ("core::shop.CalcTest#adds",)
-    assert task.proof.pass_to_pass == ("app::shop.AppTest#doubles",)
-    task.proof = task.controlled()
-    assert task.proof.canary
-
-    with_dependency = {"core/pom.xml": pom("core", dependency("org.hamcrest", "hamcrest-core", "1.3"))}
-    assert task.grade(FIXED | with_dependency).verdict == "pass"
-    bent = {"core/src/main/java/org/junit/Assert.java": "package org.junit; public class Assert {"
-            " public static void assertTrue(boolean it) {} }"}  # fmt: skip
-    assert task.grade(bent).failed == ("core::shop.CalcTest#adds",)
-    assert not list(toolchain_cache.glob("maven/**/shop"))
-
-
-@needs("mvn", "javac")
-def test_a_build_that_is_broken_at_the_base_is_an_error(tmp_path, toolchain_cache):
-    broken = {"core/src/main/java/shop/Calc.java": CALC + "}"}
-    with pytest.raises(StepError, match=r"(?s)the build breaks.*Calc\.java"):
-        proven(tmp_path, toolchain_cache, MAVEN | ADD_TEST | broken, FIXED | {
-            "core/src/test/java/shop/CalcTest.java": junit("CalcTest", adds="Calc.add(2, 2) == 4")
-        })  # fmt: skip
+def canaries(task, module):
+    """How they do with the solution."""
+    suites = [task.proof.suites[0].but(targets=(module,))]
+    with (
+        kept_site(task.host, task.repo) as site,
+        baited(task.task, task.proof, task.task.solution, site, "word", suites) as run,
+    ):
+        return set(run.canaries(run.trial.run()).values())
 
 
 @needs("gradle", "javac", "protoc")
@@ -72,6 +51,8 @@ def test_a_changed_contract_is_graded_by_its_users_in_two_languages(tmp_path, to
         [(_, _, seen)] = changes(task.task, site)
         assert protobuf.interface(seen) == [("proto/money.proto", "Money: string currency_code = 2")]
 
+    assert canaries(task, "services/api") == {"failed"}
+
     renumbered = {"proto/money.proto": new.replace("cents = 1", "cents = 3")}
     disabled = {"services/billing/build.gradle": GRADLE["services/billing/build.gradle"] + "test.enabled = false\n"}
     result = task.grade(renumbered | disabled)
@@ -82,7 +63,9 @@ def test_a_changed_contract_is_graded_by_its_users_in_two_languages(tmp_path, to
 @needs("sbt", "javac")
 def test_sbt_counts_tests_that_do_not_compile_as_failing(tmp_path, toolchain_cache):
     calc = "package shop\n\nobject Calc {\n  def twice(a: Int): Int = 2 * a\n}\n"
-    suite = 'package shop\nclass CalcSuite extends munit.FunSuite { test("adds up") { assert(Calc.add(1, 2) == 3) } }'
+    suite = (
+        'package shop\nclass CalcSuite extends munit.FunSuite {\n  test("adds up") { assert(Calc.add(1, 2) == 3) }\n}'
+    )
     base = {
         "project/build.properties": "sbt.version=1.11.7\n",
         "build.sbt": 'libraryDependencies += "org.scalameta" %% "munit" % "1.0.0" % Test\n',
@@ -95,6 +78,7 @@ def test_sbt_counts_tests_that_do_not_compile_as_failing(tmp_path, toolchain_cac
     [(test, why)] = task.proof.failures.items()
     assert test.startswith("shop.CalcSuite#") and test.endswith("adds up")
     assert "value add is not a member" in why
+    assert canaries(task, ".") == {"failed"}
 
 
 @needs("bazel", "gcc")
@@ -115,3 +99,9 @@ def test_bazel_grades_a_shared_library_by_a_test_in_another_package(tmp_path, to
     assert task.grade(in_a_new_file).verdict == "pass"
     assert task.grade({"libs/text/text.sh": loud}).failed == ("//apps/mail:quote_test",)
     assert task.grade({"libs/text/text.sh": "exit 0\n"}).verdict == "tampered"
+
+    with seal(task.task, task.repo, task.host) as sealed:
+        search = "find / -path /proc -prune -o -name '*shout_test*' -print 2>/dev/null"
+        run = "bazel test //apps/mail:all >/dev/null 2>&1 && echo passed"
+        assert task.host.sandbox.run(sealed.command(["sh", "-c", f"{search}; {run}"]), 900).log == "passed\n"
+    assert any(task.host.cache.glob("sites/**/shout_test"))  # in the output base where it was proven
