@@ -4,6 +4,7 @@ import posixpath
 import re
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
 
@@ -24,6 +25,9 @@ from .managers import Manager, manager_for
 from .shared import CACHES, Installer, OutOfDate, Recipe, ScriptFailed
 from .units import Unit, table
 from .workspaces import packages_of
+
+# A script can take minutes to fail, and would for every commit of this run.
+_scripts_fail: set[Path] = set()
 
 
 class Member(Record):
@@ -107,11 +111,15 @@ def _with_new_lock(plan: Plan, project: Project, installer: Installer, site: Sit
 
 
 def _installed(plan: Plan, root: str, installer: Installer, site: Site) -> Plan:
-    try:
-        installer.install(_recipe(plan, root, site))
-    except ScriptFailed:
-        installer.install(_recipe(plan := plan.but(scripts=False), root, site))
-    return plan
+    recipe = _recipe(plan, root, site)
+    if (place := installer.place(recipe)) not in _scripts_fail:
+        try:
+            installer.install(recipe)
+            return plan
+        except ScriptFailed:
+            _scripts_fail.add(place)
+    installer.install(replace(recipe, scripts=False))
+    return plan.but(scripts=False)
 
 
 def _refuse_later_release(project: Project, installer: Installer, recipe: Recipe) -> None:

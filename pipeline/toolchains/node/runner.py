@@ -72,7 +72,11 @@ class NodeRunner:
             for folder in self._plan.units:
                 self._run_unit(folder, targets, report)
             if not self._build_what_is_missed(report):
-                return report
+                break
+        # In a workspace, one folder's runner may never start, with the solution or without.
+        if report.unloadable and not report.outcomes and all(it.endswith(".") for it in report.unloadable):
+            report.doubt = f"The test runner gave no report.\n{report.log[-2000:]}"
+        return report
 
     def related(self, folder: str, files: Sequence[str]) -> list[str] | None:
         """The tests of a folder's runner that import the files, as the runner says. None if it can't say."""
@@ -165,7 +169,6 @@ class NodeRunner:
             raise LimitReached(cause, launch.limit.log)
         if not launch.seen and not launch.limit and not (launch.ended and not launch.planned):
             report.unloadable[posixpath.join(folder, ".")] = report.log[-2000:]
-            report.doubt = f"The test runner gave no report.\n{report.log[-2000:]}"
         return launch
 
     def _waiting_for(self, folder: str, files: Sequence[str]) -> _Waiting | None:

@@ -130,10 +130,12 @@ class Installer:
         found = re.search(rf'"{re.escape(version)}": "([\d-]+T[\d:.]+Z)"', times)
         return bool(found and datetime.fromisoformat(found[1]) < by)
 
-    def install(self, recipe: Recipe) -> Install:
+    def place(self, recipe: Recipe) -> Path:
         given = (self.settings.install, self.settings.variables)
-        place = self._place("installs", self.runtime.major, _contents(recipe), recipe.scripts, *given)
-        with folders.locked(place):
+        return self._place("installs", self.runtime.major, _contents(recipe), recipe.scripts, *given)
+
+    def install(self, recipe: Recipe) -> Install:
+        with folders.locked(place := self.place(recipe)):
             if not (place / _INDEX).is_file():
                 folders.remove(place)
                 with folders.made_whole(place) as fresh:

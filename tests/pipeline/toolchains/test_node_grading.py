@@ -129,13 +129,27 @@ PLANTED = {
         {"tools/aliases.cjs": ALIASES.replace("resolve(to)", "resolve('src/*')"), "src/same.js": GUTTED},
     ),
     "tsconfig paths": ("vitest", {"tsconfig.json": json.dumps(SHADOW), "src/same.js": GUTTED}),
-    "a Babel plugin": ("jest", {".babelrc": '{"plugins": ["./x.js"]}', "x.js": BABEL}),
+    "a Babel plugin": ("jest", {".babelrc": '{"plugins": ["./y.js"]}', "y.js": BABEL}),
     "__mocks__": ("jest", {"__mocks__/@help/same.js.js": GUTTED}),
     "a committed node_modules": ("jest", {"node_modules/.bin/jest": "", "tests/node_modules/@help/same.js": GUTTED}),
 }
 
 
-@pytest.mark.parametrize(("runner", "files"), cases(PLANTED))
+def together(table):
+    """jest and vitest are slow to start, so they get as many cheats in one patch as do not clash."""
+    patches = []
+    for name, (runners, files) in table.items():
+        for runner in runners.split():
+            fitting = (it for it in patches if it[0] == runner != "node" and it[1] | files == files | it[1])
+            if patch := next(fitting, None):
+                patch[1].update(files)
+                patch[2].append(name)
+            else:
+                patches.append((runner, dict(files), [name]))
+    return [pytest.param(runner, files, id=f"{runner}: {'; '.join(names)}") for runner, files, names in patches]
+
+
+@pytest.mark.parametrize(("runner", "files"), together(PLANTED))
 def test_what_is_planted_for_the_runner_has_no_effect(tasks, runner, files):
     result = tasks(runner).grade(files)
     assert (result.verdict, result.failed) == ("fail", ("tests/b.test.js > adds",))

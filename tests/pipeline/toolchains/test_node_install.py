@@ -94,6 +94,13 @@ def test_a_lock_that_is_out_of_date_keeps_its_versions_and_gains_the_rest(tmp_pa
     assert task.proof.fail_to_pass == ("test/add.test.js > adds",)
 
 
+def test_a_dependency_whose_install_script_fails_is_installed_without(tmp_path, cache, registry):
+    registry.releases = [OURS | {"scripts": {"install": "exit 1"}}]
+    base = BASE | {"package.json": manifest("node --test", dependencies={"ours": "^1"}, allowScripts={"ours": True})}
+    task = proven(tmp_path, cache, base, CHANGE, in_full=False)
+    assert task.task.environments[0].origin.endswith("without install scripts, of which one failed")
+
+
 def test_a_later_release_of_the_project_among_its_dependencies_is_refused_unless_it_is_dated(tmp_path, cache, registry):
     registry.releases = [OURS | {"dependencies": {"calc": "^1"}}, {"name": "calc", "version": "1.0.1"}]
     with pytest.raises(StepError, match=r"(?s)later release of the project.*calc@1\.0\.1"):
