@@ -11,7 +11,7 @@ from ..pipeline.vet.verdicts import audit
 from .json_rows import rows
 
 _TEXTS = ("problem_statement", "patch", "test_patch")
-MOST_CHARS = 20_000_000
+MOST_CHARS = 2_000_000
 """In one task's prompt and patches together."""
 
 

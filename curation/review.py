@@ -189,7 +189,8 @@ def edit(
     with home.db.writing() as session:
         pull, old = _as_seen(home, session, name, seen)
         task = _with_files(home, pull, old, files) if files else old.task
-        prompt = old.prompt if prompt is None else prompt
+        if prompt is None or prompt.strip() == old.prompt.strip():  # an editor's last newline must not void an approval
+            prompt = old.prompt
         by = old.prompt_by if prompt == old.prompt else prompt_by
         return _succeed(
             home, session, pull, old, _copy(old, author, prompt=prompt, prompt_by=by, task=task, proof=None)

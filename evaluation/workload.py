@@ -36,7 +36,7 @@ def _events(path: Path, unread: list[str]) -> Iterator[object]:
             except (ValueError, RecursionError):
                 bad.append(number)
     if bad:
-        unread.append(f"{path}: {len(bad)} lines are not JSON, the first being line {bad[0]}.")
+        unread.append(f"{path}: line {bad[0]}{f' and {len(bad) - 1:,} more' * (len(bad) > 1)}: not JSON, or too long.")
 
 
 def _is_typed(content: object) -> bool:

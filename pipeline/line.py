@@ -6,7 +6,7 @@ They pass through queues of the scheduler, so the two need no way to each other,
 import pickle
 import queue
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -47,14 +47,14 @@ class Line:
 
     def receive(self) -> object:
         """The next message, or None if a second passes with none."""
+        was_open = self._open  # read first: the last messages may come between the wait and the end
         try:
-            data = self._heard.get(timeout=1)
+            data = self._heard.get(timeout=1 if was_open else 0)
         except queue.Empty:
-            if self._open:
+            if was_open:
                 return None
             data = None
         if data is None:
-            self._end()
             raise LineEnded
         return pickle.loads(data)
 
@@ -65,14 +65,13 @@ class Line:
 
     def _read(self) -> None:
         with suppress(Exception):  # however Dask fails, the line is over
-            while self._open:
+            batch: Sequence[bytes | None] = ()
+            while self._open and None not in batch:
                 # A step may wait for a free worker for any time.
                 batch = self._inbox.get(timeout=SILENCE_SECONDS if self._answered else None)
                 self._answered = True
                 for data in batch:
                     self._heard.put(data, timeout=10 * SILENCE_SECONDS)
-                    if data is None:
-                        return
         self._end()
 
     def _write(self) -> None:

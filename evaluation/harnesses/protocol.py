@@ -1,4 +1,4 @@
-"""What a harness is told, and what it answers. docs/run.md says how to add one."""
+"""What a harness is told, and what it answers. docs/architecture.md says how to add one."""
 
 import typing
 from collections.abc import Mapping, Sequence

@@ -63,10 +63,12 @@ def _result(row: dict[str, str], separator: str) -> Result:
 
 def read_attempts(path: Path) -> tuple[list[Result], dict[str, Traits]]:
     """The results, and each task's traits where the file has columns for them."""
-    if path.stat().st_size > _MOST_BYTES:
+    with path.open("rb") as file:
+        data = file.read(_MOST_BYTES + 1)
+    if len(data) > _MOST_BYTES:
         raise Problem(f"{path} is over {_MOST_BYTES >> 20} MB. Keep only its columns {', '.join(_NEEDED)}.")
     try:
-        lines = io.StringIO(path.read_text(encoding="utf-8-sig"))
+        lines = io.StringIO(data.decode("utf-8-sig"), newline=None)
     except UnicodeDecodeError as error:
         raise Problem(f'{path} is not UTF-8. Save it as "CSV UTF-8".') from error
     columns, separator, above = _find_header(path, lines)

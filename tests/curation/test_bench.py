@@ -8,6 +8,9 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
+from mine_prs.db.database import Database
+from mine_prs.db.tables import Attempt
+from mine_prs.pipeline.records import Flag, Grade
 from tests.builder import CALC, FIX, TEST, Builder
 from tests.conftest import needs, needs_sandbox
 
@@ -82,6 +85,24 @@ def test_only_a_reviewers_own_browser_gets_in_and_markup_is_shown_as_text(web, l
     }
     assert found == {"?flag=welded": {"calc-2"}, "?status=dropped": {"calc-3"}}
     assert web.get("c/calc-9").status_code == 404
+
+
+def test_attempts_are_listed_with_their_traces_as_text_and_an_error_counts_neither_way(web, cli):
+    it = cli.json("show", "1")[0]
+    same = {"pull_id": "calc-1", "digest": it["digest"], "agent": f"pi:{MARKUP}", "trace": f"$ echo {MARKUP}"}
+    flag, outage = Flag(kind="answer-seeking", evidence=MARKUP), Grade(verdict="error", detail="An outage")
+    with Database(cli.home / "mine-prs.sqlite").writing() as session:
+        session.add(Attempt(**same, id=1, verdict="pass", patch=it["solution"], cost_usd=1.5, flags=(flag,)))
+        session.add(Attempt(**same | {"digest": "earlier"}, id=2, verdict="error", grade=outage))
+        session.add(Attempt(**same, id=3, ending="done"))
+
+    page, passed, failed = (web.get(f"c/calc-1{path}").text for path in ("", "/attempt/1", "/attempt/2"))
+
+    assert all(words in page for words in ("1 of 1 graded passed", "$1.50", "cost unknown", "on an earlier revision"))
+    assert "calc.py" in passed and "answer-seeking" in passed and "$ echo &lt;script&gt;" in passed
+    assert "An outage" in failed and "It changed nothing" in failed
+    assert MARKUP not in page + passed + failed
+    assert [web.get(path).status_code for path in ("c/calc-2/attempt/1", "c/calc-1/attempt/4")] == [404, 404]
 
 
 def test_a_stale_edit_is_refused_with_what_changed_and_the_typed_text(web, links, cli):

@@ -60,6 +60,9 @@ def test_edited_tests_are_proven_again_and_vacuous_ones_cannot_be_approved(mined
 def test_an_editor_that_fails_or_changes_nothing_leaves_the_candidate_as_it_was(mined):
     assert "Nothing was saved" in mined("edit", "1", env={"EDITOR": "false"}, code=1).stderr
     assert "Nothing changed" in mined("edit", "1", env={"EDITOR": "true"}).stderr
+    as_windows_saves = "\ufeff" + mined.json("show", "1")[0]["prompt"].replace("\n", "\r\n") + "\r\n"
+    assert "Nothing changed" in mined("edit", "1", env=editor(mined.cwd, as_windows_saves)).stderr
+    assert "over 100,000 characters" in mined("edit", "1", env=editor(mined.cwd, "x" * 100_001), code=1).stderr
     assert mined.json("show", "1")[0]["revision"] == 1
 
 
