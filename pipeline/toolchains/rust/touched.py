@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from ...declarations import words
@@ -77,17 +78,17 @@ class _Touched:
     tests: set[tuple[str, str]] = field(default_factory=set)
     """The module and name of each."""
     examples: dict[str, str] = field(default_factory=dict)
-    everything: bool = False
+    unnamed: set[str] = field(default_factory=set)
+    """Data files that no test names, so that any may read them."""
 
-    def holds(self, test: str) -> bool:
+    def holds(self, test: str, surely: bool) -> bool:
         unit, _, name = test.partition("::")
         if unit.endswith("/doc") and " #" in name:
             return name in self.examples
         parts = name.split("::")
-        own_harness = name == "main"
-        return (
-            self.everything or own_harness or any((module, it) in self.tests for it in parts for module in ("", *parts))
-        )
+        if name == "main" or (self.unnamed and not surely):
+            return True
+        return any((module, it) in self.tests for it in parts for module in ("", *parts))
 
 
 def _note(found: _Touched, change: Change, path: str, seeds: set[str], mentions: set[str]) -> None:
@@ -124,7 +125,7 @@ def _touched_in(change: Change, package: str, paths: list[str]) -> _Touched:
         is_data = not path.endswith(".rs") or path.removesuffix(".rs") + ".stderr" in tree
         if is_data:
             word, files = _mentions(tree, package, path)
-            found.everything |= not files
+            found.unnamed |= set() if files else {path}
             for file in files:
                 mentions.setdefault(file, set()).add(word)
             continue
@@ -167,21 +168,20 @@ def aims(change: Change) -> Iterator[Aim]:
     touched = _touched(change)
     targets = [
         Target(name, tuple(sorted(it.features)))
-        if it.everything
+        if it.unnamed
         else Target(name, *(tuple(sorted(set(part))) for part in (it.features, it.files, it.examples.values())))
         for name, it in touched.items()
-        if it.everything or it.files or it.examples
+        if it.unnamed or it.files or it.examples
     ]
 
-    def is_touched(test: str) -> bool:
-        return (own := touched.get(test.partition("/")[0])) is not None and own.holds(test)
+    def is_touched(test: str, surely: bool = False) -> bool:
+        return (own := touched.get(test.partition("/")[0])) is not None and own.holds(test, surely)
 
-    # A feature for tests can bring in hundreds of crates, so the tests that need none are tried first.
-    plain = [
-        Target(name, (), tuple(sorted(it.files - it.gated))) for name, it in touched.items() if it.files - it.gated
-    ]
-    if plain and (gated := sorted(path for it in touched.values() if it.features for path in it.gated)):
-        yield Aim(tuple(map(str, plain)), is_touched, tuple(gated), partial=True)
+    # A feature for tests can bring in hundreds of crates, and a package has many programs. What needs neither is first.
+    plain = [Target(name, (), tuple(sorted(own))) for name, it in touched.items() if (own := it.files - it.gated)]
+    later = sorted(path for it in touched.values() for path in (*it.unnamed, *(it.gated if it.features else ())))
+    if plain and later:
+        yield Aim(tuple(map(str, plain)), partial(is_touched, surely=True), tuple(later), partial=True)
     if targets:
         yield Aim(tuple(map(str, targets)), is_touched)
     elif any(package_of(change.merged, it) is None and it in change.merged for it in change.test_files):
