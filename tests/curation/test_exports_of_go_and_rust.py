@@ -43,7 +43,7 @@ class WithCompilers(Container):
         self.read = [Path(go.environment.installed()["GOROOT"]).resolve(), rust.environment.installed("").sysroot]
         write(self.folder, {"tmp/bin/bwrap": Executable("#!/bin/sh\nexit 1\n")})
         lines = [f"export PATH={shlex.quote(str(it))}/bin:$PATH" for it in (*self.read, "/tmp")]
-        lines.append(f"export GOPROXY={shlex.quote(go.environment.installed()['GOPROXY'])}")
+        lines += [f"export GOPROXY={shlex.quote(go.environment.installed()['GOPROXY'])}"] * building
         return super().run("; ".join([*lines, script]), building)
 
 
@@ -64,6 +64,6 @@ def test_the_scripts_tell_the_solution_from_none(cli, tmp_path, toolchain_cache)
     log = box.run("bash /tmp/eval.sh").stdout
     assert "FAILED example.com/calc::TestNew" in log and "FAILED calc/lib::tests::new" in log, log
     write(box.folder / "testbed", FIX | {"rust/Cargo.toml": FIX["rust/Cargo.toml"].replace("0.4", "0.4.3")})
-    done = box.run("cd /testbed/go && go mod download github.com/google/uuid && go test && cd ../rust && cargo test")
+    done = box.run("cd /testbed/go && go get github.com/google/uuid@v1.6.0 && go test && cd ../rust && cargo test")
     assert done.returncode == 0, done.stdout
     assert '"verdict": "pass"' in (log := box.run("bash /tmp/eval.sh").stdout), log
