@@ -136,7 +136,7 @@ class Cluster:
         self._client: Any = Client.__new__(Client)
         try:
             # Each step under way keeps up to three connections busy.
-            self._client.__init__(address, timeout=20, set_as_default=False, connection_limit=2048)
+            type(self._client).__init__(self._client, address, timeout=20, set_as_default=False, connection_limit=2048)
         except (OSError, TypeError, ValueError, RuntimeError) as error:
             with suppress(AttributeError):
                 self.close()

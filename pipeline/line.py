@@ -125,7 +125,7 @@ def offer(client: Any, name: str) -> Iterator[Line]:
             with Line(up, down)._held(answered=False) as line:
                 yield line
         finally:
-            with suppress(OSError):
+            with suppress(Exception):  # the scheduler may be gone
                 for each in (ticket, up, down):
                     each.get(batch=True)
                 for each in (up, down):  # wakes whoever waits there

@@ -1,6 +1,7 @@
 import pytest
 
 from mine_prs.curation import json_rows
+from mine_prs.curation.bench.editing import for_box
 from mine_prs.evaluation.report.attempts_csv import read_attempts
 from mine_prs.pipeline import settings
 from mine_prs.pipeline.errors import Problem
@@ -16,8 +17,9 @@ def results(agents, tasks):
         (settings.load, "#" * 2**20, "#" * (2**20 + 1), "over 1 MB"),
         (read_attempts, results(500, 500), results(501, 501), "501 agents"),
         (read_attempts, results(500, 10_000), results(500, 10_001), "10,001 tasks"),
+        (lambda file: for_box("a-1", "t.py", file.read_bytes()), "#" * (4 << 20), "#" * ((4 << 20) + 1), "over 4 MB"),
     ],
-    ids=["settings", "agents", "pairs"],
+    ids=["settings", "agents", "pairs", "text box"],
 )
 def test_a_file_at_a_limit_is_read_and_one_past_it_refused(tmp_path, read, under, over, words):
     (file := tmp_path / "file").write_text(under)

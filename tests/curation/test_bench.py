@@ -85,6 +85,9 @@ def test_only_a_reviewers_own_browser_gets_in_and_markup_is_shown_as_text(web, l
     }
     assert found == {"?flag=welded": {"calc-2"}, "?status=dropped": {"calc-3"}}
     assert web.get("c/calc-9").status_code == 404
+    form = {"content-type": "application/x-www-form-urlencoded"}
+    sent = (web.post("dismiss", content=b"a=".ljust((32 << 20) + more, b"x"), headers=form) for more in (0, 1))
+    assert [it.status_code for it in sent] == [204, 413]
 
 
 def test_attempts_are_listed_with_their_traces_as_text_and_an_error_counts_neither_way(web, cli):
