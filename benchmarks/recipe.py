@@ -21,7 +21,7 @@ def results(tree: Path) -> dict[str, set[str]]:
     report = tree.parent / "report.xml"
     report.unlink(missing_ok=True)
     pytest = (tree.parent / "venv/bin/python", "-B", "-m", "pytest", "--continue-on-collection-errors")
-    sh(*pytest, f"--junit-xml={report}", cwd=tree, check=False)
+    sh("env", f"TMPDIR={tree.parent}", *pytest, f"--junit-xml={report}", cwd=tree, check=False)
     cases = ElementTree.parse(report).iter("testcase") if report.exists() else ()
     return {f"{it.get('classname')}::{it.get('name')}": {tag.tag for tag in it} for it in cases}
 

@@ -15,6 +15,9 @@ from .trial import Trial, trial
 RUNS = 3
 """How often a fail-to-pass test has failed without the solution, and passed with it."""
 
+_MOST_REPEATED_AT_ONCE = 50
+"""Of more touched tests, only those that turn out to fail without the solution are repeated, in a further trial."""
+
 _DATE_SPELLINGS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%Y_%m_%d", "%Y.%m.%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y",
                    "%d-%m-%Y", "%m/%d/%y", "%d %b %Y", "%b %d, %Y", "%B %d, %Y", "%d %B %Y")  # fmt: skip
 
@@ -100,6 +103,8 @@ def prove(
         touched = {test for test in ids if is_touched(test)}.union(*after.readers.values()) & ids
         passing = after.having("passed") & ids
         repeated = {test for test in passing if in_full or is_touched(test)}
+        if not in_full and len(repeated) > _MOST_REPEATED_AT_ONCE:
+            repeated = set()
         flaky = repeated - steady(run, repeated, passes, in_full)
         if in_full:  # the first run also paid for compiling
             seconds = min(seconds, (time.monotonic() - started - seconds) / (RUNS - 1))

@@ -27,6 +27,15 @@ CASES = {
         """,
         None,
     ),
+    "many": (
+        EVERY_OTHER_RUN
+        + """
+@pytest.mark.parametrize("p", range(60))
+def test_p(p): assert p or m.f() == 2
+def test_flaky(): assert m.f() == 2 and odd_run()
+""",
+        None,
+    ),
     "unstable_ids": (
         """
         import datetime, tempfile, uuid
@@ -178,6 +187,7 @@ def test_a_pull_request_that_proves_nothing_is_dropped(mined, case, reason):
     ("case", "fail_to_pass", "pass_to_pass"),
     [
         ("spaces", ["test_p[a c]"], ["test_p[a b]"]),
+        ("many", ["test_p[0]"], sorted(f"test_p[{p}]" for p in range(1, 60))),
         ("unstable_ids", ["test_p[fixed]"], []),
         ("subtest", ["T::test_sub"], []),
         ("prints_failed", ["test_new"], ["test_loud"]),
@@ -203,6 +213,16 @@ def test_the_required_tests_are_exactly_those_that_hold(mined, case, fail_to_pas
 def test_tests_that_depend_on_the_hash_seed_get_the_same_verdicts_on_every_run(new_cli, history):
     first, second = (new_cli().mine(history, "--pr", NUMBERS["hash_seed"]).popitem()[1] for _ in range(2))
     assert first["fail_to_pass"] == second["fail_to_pass"] != []
+
+
+def test_a_damaged_environment_in_a_site_is_made_again(cli, tmp_path):
+    repo = Builder(tmp_path / "calc", CALC)
+    repo.squash(1, FIX | TEST)
+    cli.mine(repo)
+    for file in (links := list(cli.home.glob("cache/sites/*/0/build/python/**/*.pth"))):
+        file.write_text("")
+    repo.squash(2, {"calc.py": FIX["calc.py"] + "X = 1\n", "tests/test_x.py": "import calc\ndef test(): assert calc.X"})
+    assert links and cli.mine(repo)[2]["status"] == "pending"
 
 
 def test_a_time_out_with_the_solution_is_our_error_and_no_verdict(mined):

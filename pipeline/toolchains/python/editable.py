@@ -31,6 +31,8 @@ class Build:
     generated: list[str]
     sources: str
     """If it ran other programs, such as a compiler, a hash of every file that they might have read."""
+    sizes: dict[str, int]
+    """Of the files that it made, which tell if the cache was damaged."""
 
 
 def _hash(path: Path) -> str:
@@ -45,6 +47,10 @@ def _files(tree: Path) -> Iterator[str]:
         inner[:] = [name for name in inner if name != "__pycache__"]
         prefix = parent[len(str(tree)) + 1 :]
         yield from (f"{prefix}/{name}" if prefix else name for name in names)
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    return {path: (folder / path).lstat().st_size for path in _files(folder) if path != "build.json"}
 
 
 def _is_plain_file(path: Path) -> bool:
@@ -100,7 +106,7 @@ def prepare(
         with suppress(OSError, ValueError, TypeError):
             build = Build(**json.loads((folder / "build.json").read_bytes()))
             fresh = all(current(path) == known for path, known in build.inputs.items())
-            if fresh and (not build.sources or build.sources == sources()) and (folder / "venv/bin/python").exists():
+            if fresh and (not build.sources or build.sources == sources()) and build.sizes == _sizes(folder):
                 _copy(build.generated, folder / "generated", tree)
                 os.utime(folder)
                 return folder / "venv"
@@ -153,7 +159,7 @@ def _build(
     started = {program for result in results.values() for program in result["started"]} - _HARMLESS_PROGRAMS
     compiled = any(path.endswith(".so") for path in (*generated, *_files(venv)))
     sources = digest({path: known for path, known in before.items() if _is_source(path)}) if started or compiled else ""
-    return Build({path: before.get(path, "") for path in inputs}, generated, sources)
+    return Build({path: before.get(path, "") for path in inputs}, generated, sources, _sizes(folder))
 
 
 def _copy(paths: Sequence[str], source: Path, target: Path) -> None:
