@@ -39,9 +39,14 @@ def for_tree(environment: Environment, merged: Tree) -> Environment:
     return environment.but(details=environment.details | {"merged": merged.id}) if pinned_here else environment
 
 
-def downloads(environment: Environment, site: Site, fetch: Callable[[Site, list[Tree], Path], None]) -> Path:
-    """The environment's folder. If it is missing, `fetch` fills it, at its own site: no patch meets the network."""
-    inputs = environment.details["inputs"] + environment.details.get("pins", "")
+def downloads(
+    environment: Environment, site: Site, fetch: Callable[[Site, list[Tree], Path], None], tools: str = ""
+) -> Path:
+    """The environment's folder. If it is missing, `fetch` fills it, at its own site: no patch meets the network.
+
+    `tools` names the versions of this machine's programs, where others would download other things.
+    """
+    inputs = environment.details["inputs"] + environment.details.get("pins", "") + tools
     key = digest(environment.root, inputs, environment.settings)[:20]
     folder = site.host.shared(environment.toolchain) / key
     with folders.locked(folder), folders.made_whole(folder) as fresh:

@@ -184,7 +184,11 @@ class BuildTool(ABC):
         return files
 
     def _installed(self, environment: Environment, site: Site) -> tuple[Path, modules.Modules]:
-        folder = prefetch.downloads(environment, site, partial(self._download, environment))
+        # A build's default plugins and active profiles go by the versions of the tool and the JDK.
+        program = shutil.which(self.program)
+        cores = programs.installation(Path(program)).glob(f"lib/{self.NAME}-core-[0-9]*.jar") if program else ()
+        tools = " ".join([jdk.version(), *(it.name for it in cores)])
+        folder = prefetch.downloads(environment, site, partial(self._download, environment), tools)
         return folder, modules.Modules.parse((folder / modules.FILE).read_text("utf-8"))
 
     @contextmanager
