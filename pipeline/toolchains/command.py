@@ -11,7 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from .. import folders
 from ..errors import StepError
-from ..git import Tree
+from ..git import SYMLINK, Tree
 from ..layout import Layout
 from ..records import Environment, EnvironmentSettings, Limits, PathSettings, digest
 from ..sandbox import Command
@@ -38,6 +38,7 @@ _STEERS = re.compile(
     r"|(ava|playwright|cypress|web-test-runner)\.config\.\w+|karma\.conf\.\w+|jasmine\.(json|mjs)|bunfig\.toml"
     r"|.*\.runsettings|xunit\.runner\.json|CTestCustom\.cmake|dart_test\.yaml|\.busted|\.proverc"
 )
+_SOURCE = re.compile(r"(src|lib)/")
 _NO_PROGRAM = b"\0) ] } This file is no test. \"'\n"
 
 
@@ -50,7 +51,7 @@ def resolve(project: Project, settings: EnvironmentSettings, site: Site) -> Envi
     entries, wanted = project.tree.entries, GitIgnoreSpec.from_lines(settings.install_files)
     words = map(posixpath.normpath, re.findall(r"[\w./-]+", settings.test))
     # A script that runs the tests could write any report, so a patch gets no say in it.
-    named = (word for word in words if word in entries)
+    named = (it for it in words if it in entries and entries[it].mode != SYMLINK and not _SOURCE.match(it))
     scripts = [it for it in named if it.endswith(".sh") or entries[it].mode == "100755" or ABOUT_TESTS.search(it)]
     layout = Layout(PathSettings(), lambda: entries)
     details = {

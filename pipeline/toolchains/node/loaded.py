@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from ...git import Tree
+from ...git import SYMLINK, Tree
 from ...layout import Layout
 from ...records import PathSettings
 from ..protocol import Project
@@ -77,6 +77,7 @@ def held_files(project: Project) -> list[str]:
         path
         for path, how in loaded.items()
         if not guards(path) and layout.role(path) != "test" and not _is_product(path)
+        if tree.entries[path].mode != SYMLINK
         if _TOOLING.search(path) or (how != "import" and base.entries.get(path) == tree.entries[path])
     }
     for folder in packages.members(project.root) if held else ():
