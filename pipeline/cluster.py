@@ -136,7 +136,7 @@ class Cluster:
         self._client: Any = Client.__new__(Client)
         try:
             # Each step under way keeps up to three connections busy.
-            type(self._client).__init__(self._client, address, timeout=20, set_as_default=False, connection_limit=2048)
+            cast(Any, Client).__init__(self._client, address, timeout=20, set_as_default=False, connection_limit=2048)
         except (OSError, TypeError, ValueError, RuntimeError) as error:
             with suppress(AttributeError):
                 self.close()
