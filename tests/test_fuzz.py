@@ -112,7 +112,10 @@ def request(data, file):
         through_meter("chat", given, b"", file)
 
 
-@parser(by_bytes(b'Results\nagent,task,passed,cost_usd,kind\na,t1,1,"$1,250.5",fix\nb,t1,false,0.25,fix\n'))
+CSV = b'Results\nagent,task,passed,cost_usd,kind\na,t1,1,"$1,250.5",fix\nb,t1,false,0.25,fix\n'
+
+
+@parser(by_bytes(CSV) | st.just(CSV.replace(b"0.25", b"9" * 400)))
 def attempts_csv(data, file):
     assert all(it.cost_usd is None or 0 <= it.cost_usd < float("inf") for it in read_attempts(file)[0])
 
@@ -167,7 +170,7 @@ for _name in ("bundle.json", "tasks/calc-1/task.json", "SHA256SUMS"):
     )
 
 
-@parser(by_bytes((PATCH + TESTS).encode()))
+@parser(by_bytes((PATCH + TESTS).encode()) | st.just(PATCH.replace("\\251", "\\ud800").encode()))
 def patch(data, file):
     text = data.decode(errors="replace")
     diffs.only(text, bool)

@@ -13,6 +13,7 @@ _NEEDED = ("agent", "task", "passed", "cost_usd")
 _MOST_BYTES = 64 << 20
 _MOST_ROWS = 1_000_000
 _MOST_AGENTS = 500
+_MOST_DOLLARS = 1e9
 _MOST_CELLS = 5_000_000
 _MOST_TITLE_LINES = 50
 _PASSED = {
@@ -48,7 +49,7 @@ def _dollars(cell: str, separator: str) -> float | None:
         text = text.replace("," if text.rfind(".") > text.rfind(",") else ".", "")
     elif separator != ";" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise ValueError(f"the cost `{cell}` may have a decimal comma or a thousands mark. Write it with a point")
-    if not _NUMBER.fullmatch(text := text.replace(",", ".")):
+    if not _NUMBER.fullmatch(text := text.replace(",", ".")) or float(text) > _MOST_DOLLARS:
         raise ValueError(f"`{cell}` is no cost. Write dollars, as 0.25, or leave it empty")
     return float(text)
 

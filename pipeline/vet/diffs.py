@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,7 +36,8 @@ class Hunk:
 def _path(old: str, new: str) -> str:
     name = (old if new.startswith("/dev/null") else new).partition("\t")[0].rstrip("\r")
     if name.startswith('"'):
-        name = os.fsdecode(codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1"))
+        with suppress(UnicodeError):  # not as git quotes, and so left as it is
+            name = os.fsdecode(codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1"))
     return name[2:] if name.startswith(("a/", "b/")) else name
 
 
