@@ -2,9 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...declarations import words
@@ -78,15 +77,15 @@ class _Touched:
     tests: set[tuple[str, str]] = field(default_factory=set)
     """The module and name of each."""
     examples: dict[str, str] = field(default_factory=dict)
-    unnamed: set[str] = field(default_factory=set)
-    """Data files that no test names, so that any may read them."""
+    data: set[str] = field(default_factory=set)
+    """Any test may read these, by a path that it puts together."""
 
     def holds(self, test: str, surely: bool) -> bool:
         unit, _, name = test.partition("::")
         if unit.endswith("/doc") and " #" in name:
             return name in self.examples
         parts = name.split("::")
-        if name == "main" or (self.unnamed and not surely):
+        if name == "main" or (self.data and not surely):
             return True
         return any((module, it) in self.tests for it in parts for module in ("", *parts))
 
@@ -125,7 +124,7 @@ def _touched_in(change: Change, package: str, paths: list[str]) -> _Touched:
         is_data = not path.endswith(".rs") or path.removesuffix(".rs") + ".stderr" in tree
         if is_data:
             word, files = _mentions(tree, package, path)
-            found.unnamed |= set() if files else {path}
+            found.data.add(path)
             for file in files:
                 mentions.setdefault(file, set()).add(word)
             continue
@@ -166,25 +165,35 @@ def _touched(change: Change) -> dict[str, _Touched]:
 
 def aims(change: Change) -> Iterator[Aim]:
     touched = _touched(change)
-    targets = [
-        Target(name, tuple(sorted(it.features)))
-        if it.unnamed
-        else Target(name, *(tuple(sorted(set(part))) for part in (it.features, it.files, it.examples.values())))
+
+    def aim(targets: list[Target], later: Iterable[str]) -> Aim:
+        """While files are left for later, a drop is not the last word."""
+        watch = tuple(sorted(later))
+
+        def is_touched(test: str) -> bool:
+            return (own := touched.get(test.partition("/")[0])) is not None and own.holds(test, surely=bool(watch))
+
+        return Aim(tuple(map(str, targets)), is_touched, watch)
+
+    def target(name: str, *parts: Iterable[str]) -> Target:
+        return Target(name, *(tuple(sorted(set(it))) for it in parts))
+
+    data = [path for it in touched.values() for path in it.data]
+    # A feature for tests can bring in hundreds of crates, so the tests that need none come first.
+    plain = [target(name, (), own) for name, it in touched.items() if (own := it.files - it.gated)]
+    if plain and (gated := [path for it in touched.values() if it.features for path in it.gated]):
+        yield replace(aim(plain, gated), partial=True)
+    named = {
+        name: target(name, it.features, it.files, it.examples.values())
         for name, it in touched.items()
-        if it.unnamed or it.files or it.examples
-    ]
-
-    def is_touched(test: str, surely: bool = False) -> bool:
-        return (own := touched.get(test.partition("/")[0])) is not None and own.holds(test, surely)
-
-    # A feature for tests can bring in hundreds of crates, and a package has many programs. What needs neither is first.
-    plain = [Target(name, (), tuple(sorted(own))) for name, it in touched.items() if (own := it.files - it.gated)]
-    later = sorted(path for it in touched.values() for path in (*it.unnamed, *(it.gated if it.features else ())))
-    if plain and later:
-        yield Aim(tuple(map(str, plain)), partial(is_touched, surely=True), tuple(later), partial=True)
-    if targets:
-        yield Aim(tuple(map(str, targets)), is_touched)
-    elif any(package_of(change.merged, it) is None and it in change.merged for it in change.test_files):
+        if it.files or it.examples
+    }
+    if named:
+        yield aim(list(named.values()), data)
+    if data:
+        whole = {name: target(name, it.features) for name, it in touched.items() if it.data}
+        yield aim(list((named | whole).values()), ())
+    elif not named and any(package_of(change.merged, it) is None and it in change.merged for it in change.test_files):
         yield Aim((), lambda test: True)  # data at the top of a workspace, which any member may read
 
 

@@ -54,6 +54,15 @@ CASES = {
         {"tests/read.rs": READS, "tests/data/n.txt": "x"},
         {"src/lib.rs": library(2, OLD), "tests/data/n.txt": "xx"},
     ),
+    "builtpath": (
+        {
+            "Cargo.toml": manifest("builtpath", "[lib]\ndoctest = false\n"),
+            "tests/read.rs": check("mentions", '"n.txt" > ""')
+            + READS.replace("fixture", "builtpath").replace('"tests/data/n.txt"', 'format!("tests/data/{}.txt", "n")'),
+            "tests/data/n.txt": "x",
+        },
+        {"src/lib.rs": library(2, OLD), "tests/data/n.txt": "xx"},
+    ),
     "gated": (
         {"Cargo.toml": manifest("gated", "[features]\nextra = []\n")},
         {"src/lib.rs": library(2, OLD + '    #[cfg(feature = "extra")]\n' + NEW)},
@@ -106,6 +115,7 @@ def mined(new_cli, tmp_path_factory):
         ("documented", ["doc::src/lib.rs f #1"], []),
         ("newname", ["test/new::new"], ["test/old::old"]),
         ("fixture", ["test/read::reads"], []),
+        ("builtpath", ["test/read::reads"], ["lib::tests::old", "test/read::mentions"]),
         ("gated", ["lib::tests::new"], ["lib::tests::old"]),
         ("newfeature", ["lib::tests::new"], ["lib::tests::old", "test/old::old"]),
         ("ownharness", ["test/own::main"], []),
