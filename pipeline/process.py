@@ -258,9 +258,12 @@ def _end(process: subprocess.Popen[bytes], contained: bool) -> None:
         with suppress(subprocess.TimeoutExpired):
             process.wait(_WATCH_SECONDS)
     if process.poll() is None:
-        for member in _family(process.pid)[1:]:
+        family, deadline = _family(process.pid)[1:], time.monotonic() + _WATCH_SECONDS
+        for member in reversed(family):  # children first, and each parent gets a moment to wait for its own
             with suppress(psutil.Error):
                 member.kill()
+                while member.is_running() and time.monotonic() < deadline:
+                    time.sleep(0.005)
         if contained:  # it is gone only once its descendants are
             with suppress(subprocess.TimeoutExpired):
                 process.wait(5)
