@@ -22,3 +22,7 @@ class StepError(Problem):
 
     def __str__(self) -> str:
         return f"{self.cause}\n{self.log}".strip()
+
+
+class Outage(StepError):
+    """A service that we need did not answer, or would not let us in. No patch is to blame."""

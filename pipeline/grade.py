@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from .canary import Baited, baited, new_word
-from .errors import StepError
+from .errors import Outage, StepError
 from .git import Repo
 from .proof import RUNS, passes, repeat, why_not_passed
 from .records import Grade, Proof, Task
@@ -43,6 +43,8 @@ def _grade(task: Task, proof: Proof, patch: bytes, repo: Repo, host: Host, word:
         try:
             with fresh_site(host, repo) as site, baited(task, proof, patch, site, word) as run:
                 seen = _watch(run, proof)
+        except Outage:  # the solution's packages may be cached, where the patch's are not
+            raise
         except StepError as error:
             # The patch may have caused it, or this machine. The solution's run tells which.
             with fresh_site(host, repo) as site, baited(task, proof, task.solution, site, word) as run:

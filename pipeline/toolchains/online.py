@@ -9,12 +9,17 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from ..errors import Outage, StepError
 from ..process import Finished, LimitReached
 from ..sandbox import Command
 from ..site import Host
 
 _COMMON = re.compile(
     r"SSL_(CERT_FILE|CERT_DIR|CLIENT_CERT)|NETRC|(REQUESTS|CURL)_CA_BUNDLE|GIT_SSL_CAINFO|(?i:(https?|all|no)_proxy)"
+)
+_OUTAGE = re.compile(
+    r"(?i)dial tcp|connection (refused|reset)|time(d )?out|could(n't| not) (resolve|connect)|spurious network error"
+    r"|certificate|unexpected EOF|(: |got )(401|407|429|5\d\d)\b"
 )
 _SECRET_NAME = r"(?i:password|username|passphrase|token|secret|_auth)"
 _SECRET_IN_FILE = re.compile(rf"""{_SECRET_NAME}\w*["']?\s*[=:>]\s*["']?(?:Bearer )?([^\s"'<]+)""")
@@ -39,6 +44,11 @@ def variables(own: re.Pattern[str]) -> dict[str, str]:
     if (file := Path.home() / ".netrc").is_file():
         env.setdefault("NETRC", str(file))
     return env
+
+
+def failure(cause: str, log: str) -> StepError:
+    """Of a download. That a package does not exist may be the fault of a patch that asks for it."""
+    return (Outage if _OUTAGE.search(log) else StepError)(cause, log)
 
 
 def without_credentials(text: str) -> str:

@@ -239,7 +239,7 @@ def _fetch(tools: Tools, commands: list[list[str]]) -> None:
         try:
             for argv in commands:
                 if (done := connected.download(argv, Access(write=(downloads(site.host),)), env)).code:
-                    raise StepError(
+                    raise online.failure(
                         "The project's Go modules can't be downloaded. Check go.mod and `GOPROXY`.", done.log
                     )
         finally:

@@ -136,7 +136,7 @@ def _cargo_online(
 
 
 def _refused(done: process.Finished) -> StepError:
-    return StepError("The project's crates can't be downloaded. Check Cargo.toml and your registry.", done.log)
+    return online.failure("The project's crates can't be downloaded. Check Cargo.toml and your registry.", done.log)
 
 
 @lru_cache(maxsize=8)

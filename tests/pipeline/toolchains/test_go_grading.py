@@ -206,6 +206,14 @@ def test_an_agent_tests_offline_and_can_add_the_solutions_dependency(task):
     assert (done.code, "--- PASS: TestOld" in done.log) == (0, True), done.log
 
 
+def test_a_patchs_own_module_fails_if_it_does_not_exist_and_is_an_error_if_the_proxy_is_down(task, monkeypatch):
+    patch = {"go.mod": requiring("unheard"), "f.go": using("example.com/unheard")}
+    assert task.grade(patch).verdict == "fail"
+    with serving({}, token="never") as address:
+        monkeypatch.setenv("GOPROXY", address)
+        assert task.grade(patch).verdict == "error"
+
+
 def test_a_proxy_that_refuses_is_an_error(tmp_path, toolchain_cache, monkeypatch):
     with serving({}, token="never") as address, pytest.raises(StepError, match=r"(?s)can't be downloaded.*401"):
         monkeypatch.setenv("GOPROXY", address)
