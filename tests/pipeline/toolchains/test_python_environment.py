@@ -89,7 +89,7 @@ def test_the_lock_comes_before_the_date_and_its_other_tools_do_not_matter(bench,
     assert set(first.packages) == {f"{name}=={version}" for name, version in LOCKED.items()}
     processes.clear()
     assert bench.resolve({"uv.lock": lock(**LOCKED, ruff="0.12.0")}) == first
-    assert {argv[0] for argv in processes} == {"git"}
+    assert {Path(argv[0]).name for argv in processes} == {"git"}
     assert "pytest==9.0.2" in bench.resolve({"uv.lock": lock(**LOCKED | {"pytest": "9.0.2"})}).packages
 
 
