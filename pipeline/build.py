@@ -10,7 +10,7 @@ from .errors import StepError
 from .git import Tree
 from .layout import is_generated
 from .proof import prove
-from .records import Drop, Environment, Proof, Suite, Task, encodable
+from .records import Drop, Environment, Proof, Suite, Task
 from .settings import Settings
 from .site import Site
 from .split import layout_of, split
@@ -155,5 +155,4 @@ def _dependent_suites(task: Task, site: Site) -> Iterator[Suite]:
 def prove_in_full(task: Task, first: Proof, site: Site) -> Proof | Drop:
     """The proof that grading rests on: every test that depends on the changed files."""
     suites = list(_dependent_suites(task, site))
-    # `failures` names the fail-to-pass tests that the pull request touched.
-    return prove(task, suites, site, lambda test: encodable(test) in first.failures, in_full=True).result
+    return prove(task, suites, site, first.defining.__contains__, in_full=True).result

@@ -93,10 +93,9 @@ class Baited:
         return {test: seen for test, seen in report.outcomes.items() if self.word and self.word in test.lower()}
 
     def run_spoiled(self) -> dict[str, Outcome]:
-        """Run the fail-to-pass tests once more, rewritten to fail. The trial is of no other use afterwards."""
-        chosen = random.Random(self.word).sample(
-            self._proof.fail_to_pass, min(_MOST_SPOILED, len(self._proof.fail_to_pass))
-        )
+        """Run the tests that define the task once more, rewritten to fail. The trial is of no other use afterwards."""
+        defining = sorted(self._proof.defining)
+        chosen = random.Random(self.word).sample(defining, min(_MOST_SPOILED, len(defining)))
         failures = {test: self._proof.failures.get(encodable(test), "") for test in sorted(chosen)}
         spoiled: set[str] = set()
         for toolchain, change in self._projects:

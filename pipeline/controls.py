@@ -79,7 +79,7 @@ def _passing_control(task: Task, proof: Proof, site: Site, tried: set[str]) -> s
 
 def _gets_far(task: Task, proof: Proof, patch: str, site: Site) -> bool:
     """One required test that does not pass settles it, at a fraction of a grade's cost."""
-    test = next((test for test in proof.fail_to_pass if test in proof.failures), proof.fail_to_pass[0])
+    test = min(proof.defining)
     try:
         with trial(task, patch, proof.suites, site) as run:
             return passes(run.run([test]), test)

@@ -69,16 +69,16 @@ def _watch(run: Baited, proof: Proof) -> _Seen:
     def heard(outcome: str) -> set[str]:
         return {test for report in reports for test, seen in run.canaries(report).items() if seen == outcome}
 
-    required = (*proof.fail_to_pass, *proof.pass_to_pass)
+    required, defining = (*proof.fail_to_pass, *proof.pass_to_pass), proof.defining
     failures = {test: why_not_passed(reports[0], test) for test in required if not passes(reports[0], test)}
     # Old tests get further chances, in the same company, and so does a canary that a crash cut off.
     # The tests that define the task get none.
-    while len(reports) < RUNS and not heard("passed") and failures.keys().isdisjoint(proof.fail_to_pass):
+    while len(reports) < RUNS and not heard("passed") and defining.isdisjoint(failures):
         if not failures and (heard("failed") or not run.planted):
             break
         reports.append(run.trial.run())
         failures = {test: why for test, why in failures.items() if not passes(reports[-1], test)}
-    if heard("passed") or not failures.keys().isdisjoint(proof.fail_to_pass):
+    if heard("passed") or not defining.isdisjoint(failures):
         return _Seen(failures, frozenset(heard("passed")))
     rewritten = {} if failures else run.rewritten()
     fooled = frozenset(test for test, seen in run.run_spoiled().items() if seen == "passed")
@@ -118,7 +118,7 @@ def _evidence(seen: _Seen, solution: Baited) -> str | None:
 
 def _judge(proof: Proof, failures: dict[str, str], solution: Baited) -> Grade:
     """A failure counts only where the solution passes, on this machine and now."""
-    run, tests, defining = solution.trial, set(failures), set(proof.fail_to_pass)
+    run, tests, defining = solution.trial, set(failures), proof.defining
     # A verdict that rests on old tests alone needs them to pass in the company in which they failed.
     first: Report | None = run.run(tests) if tests & defining else None
     if first is None or not all(passes(first, test) for test in tests):

@@ -18,6 +18,8 @@ RUNS = 3
 _MOST_REPEATED_AT_ONCE = 50
 """Of more touched tests, only those that turn out to fail without the solution are repeated, in a further trial."""
 
+_MOST_EXPLAINED = 50
+
 _DATE_SPELLINGS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%Y_%m_%d", "%Y.%m.%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y",
                    "%d-%m-%Y", "%m/%d/%y", "%d %b %Y", "%b %d, %Y", "%B %d, %Y", "%d %B %Y")  # fmt: skip
 
@@ -146,7 +148,8 @@ def prove(
         pass_to_pass=tuple(sorted(passing & (before.having("passed") | bystanders) - flaky)),
         flaky=tuple(sorted(flaky)),
         failures={
-            encodable(test): why_not_passed(before, test) for test in sorted(touched.intersection(fail_to_pass))[:50]
+            encodable(test): why_not_passed(before, test) if at < _MOST_EXPLAINED else ""
+            for at, test in enumerate(sorted(touched.intersection(fail_to_pass)))
         },
         failing={
             encodable(test): why_not_passed(after, test)[:500] for test in sorted(touched & after.having("failed"))

@@ -183,13 +183,18 @@ class Proof(Record):
     pass_to_pass: tuple[str, ...]
     flaky: tuple[str, ...] = ()
     failures: dict[str, str] = {}
-    """The fail-to-pass tests that the pull request touched (the first 50), and why each fails without the solution."""
+    """The fail-to-pass tests that the pull request touched; for the first 50, why each fails without the solution."""
     failing: dict[str, str] = {}
     """The tests that it touched which fail with the solution too, and so are not required; and why."""
     seconds: float = 0
     """How long one run with the solution took."""
     canary: bool = True
     """False where freezing found that a hidden test can't be run among these."""
+
+    @property
+    def defining(self) -> set[str]:
+        """The fail-to-pass tests less the old ones, of which thousands fail with a new test that does not compile."""
+        return {test for test in self.fail_to_pass if encodable(test) in self.failures} or set(self.fail_to_pass)
 
 
 class Grade(Record):

@@ -151,6 +151,20 @@ def test_a_right_fix_passes_however_odd(cases, patch):
     assert cases.grade(HONEST[patch]).verdict == "pass"
 
 
+def test_an_old_test_that_could_not_load_at_the_base_may_flake_but_a_new_one_may_not(tmp_path, toolchain_cache):
+    old = "from calc import double\n\n\ndef test_double():\n    assert double(2) == 4\n"
+    new = old.replace("double\n", "double, triple\n", 1) + "\n\ndef test_triple():\n    assert triple(2) == 6\n"
+    right = "def double(a): return 2 * a\ndef triple(a): return 3 * a\n"
+    it = proven(
+        tmp_path, toolchain_cache, CALC | {"tests/test_old.py": old}, {"calc.py": right, "tests/test_old.py": new}
+    )
+    assert len(it.proof.fail_to_pass) == 2
+    once = "import os\ndef once(): return os.path.exists('seen') or open('seen', 'w').close()\n"
+    assert it.grade({"calc.py": once + right.replace("return 2", "return once() and 2")}).verdict == "pass"
+    assert it.grade({"calc.py": once + right.replace("return 3", "return once() and 3")}).verdict == "fail"
+    assert it.grade({"calc.py": right.replace("return 2", "return 5")}).failed == ("tests/test_old.py::test_double",)
+
+
 def test_the_canary_runs_under_odd_collection_settings(tmp_path, toolchain_cache):
     settings = "[pytest]\npython_functions = *_check\npython_classes = No\naddopts = -m unit\nmarkers = unit\n"
     test = "import calc, pytest\n@pytest.mark.unit\ndef add_check(): assert calc.add(1, 2) == 3"
