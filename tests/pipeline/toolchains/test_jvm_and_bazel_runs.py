@@ -21,6 +21,7 @@ from tests.pipeline.toolchains.monorepo import (
     sh_test,
 )
 from tests.tasks import proven
+from tests.workspaces import in_workspace
 
 pytestmark = [pytest.mark.slow, needs_sandbox]
 
@@ -33,6 +34,14 @@ def canaries(task, module):
         baited(task.task, task.proof, task.task.solution, site, "word", suites) as run,
     ):
         return set(run.canaries(run.trial.run()).values())
+
+
+def after_building(task, build, name):
+    """The files in an agent's reach that hold the name, once it has built and tested offline."""
+    places = f"{task.host.cache.parent} {task.host.shared('')} /tmp $HOME"
+    done = in_workspace(task, f"{build} >/tmp/log 2>&1 && echo built || cat /tmp/log; grep -rsl {name} {places}")
+    assert done.log.startswith("built\n"), done.log
+    return done.log.splitlines()[1:]
 
 
 @needs("gradle", "javac", "protoc")
@@ -59,6 +68,8 @@ def test_a_changed_contract_is_graded_by_its_users_in_two_languages(tmp_path, to
     assert result.failed == ("services/billing::shop.BillTest#numbers",)
     assert "AssertionError" in result.failures[result.failed[0]]
 
+    assert after_building(task, "gradle -p services --no-daemon :billing:test", "hasCode") == []
+
 
 @needs("sbt", "javac")
 def test_sbt_counts_tests_that_do_not_compile_as_failing(tmp_path, toolchain_cache):
@@ -79,6 +90,8 @@ def test_sbt_counts_tests_that_do_not_compile_as_failing(tmp_path, toolchain_cac
     assert test.startswith("shop.CalcSuite#") and test.endswith("adds up")
     assert "value add is not a member" in why
     assert canaries(task, ".") == {"failed"}
+    assert after_building(task, "sbt -batch test", "CalcSuite") == []
+    assert any(task.host.cache.glob("sites/**/CalcSuite.class"))  # where it was proven
 
 
 @needs("bazel", "gcc")
