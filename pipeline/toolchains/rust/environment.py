@@ -149,7 +149,7 @@ def _third_party(lock: str) -> list[Table]:
 
 
 def _lock_as_of(tools: Tools, day: str) -> tuple[str, str]:
-    key = digest(manifests_of(tools, files_of(tools)), tools.environment.root, day)
+    key = digest(manifests_of(tools, files_of(tools)), tools.environment.root, day, _named_registries())
     memo = tools.site.host.shared("rust") / "locks" / f"{key[:32]}.json"
     with folders.locked(memo):
         if not memo.exists():
@@ -225,8 +225,8 @@ def _put_lock(tools: Tools, lock: str) -> None:
         file.write_bytes(lock.encode())
 
 
-def _registries(lock: str) -> Table:
-    """The names by which manifests know the registries whose addresses the lock holds anyway."""
+def _named_registries() -> Table:
+    """Each one's address, from the user's settings."""
     named = {
         name: table(it).get("index")
         for file in _user_files()
@@ -235,13 +235,18 @@ def _registries(lock: str) -> Table:
     for variable, index in os.environ.items():
         if found := re.fullmatch(r"CARGO_REGISTRIES_(\w+)_INDEX", variable):
             named |= dict.fromkeys((found[1].lower(), found[1].lower().replace("_", "-")), index)
-    return {name: {"index": index} for name, index in named.items() if index and f'{index}"' in lock}
+    return named
+
+
+def _registries(lock: str) -> Table:
+    """The names by which manifests know the registries whose addresses the lock holds anyway."""
+    return {name: {"index": index} for name, index in _named_registries().items() if index and f'{index}"' in lock}
 
 
 def _crates_folder(tools: Tools, lock: str) -> Path:
-    """Crates from git keep their version from one commit to the next, so each set of them has its own folder."""
-    from_git = sorted({it["source"] for it in _third_party(lock) if it["source"].startswith("git+")})
-    return tools.site.host.shared("rust") / "crates" / digest(tools.environment.details["family"], from_git)[:24]
+    """In git or another registry, one name and version may stand for other code: each set of sources has a folder."""
+    others = sorted({it["source"] for it in _third_party(lock)} - {_USUAL_SOURCE})
+    return tools.site.host.shared("rust") / "crates" / digest(tools.environment.details["family"], others)[:24]
 
 
 def _refuse_later_releases(lock: str, recorded: str) -> None:
