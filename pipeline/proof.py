@@ -197,7 +197,9 @@ def _why_none_passes(after: Report, touched: set[str], flaky: set[str], more_to_
         name, why = next(iter(after.unloadable.items()))
         _raise_if_ours(why)
         if not after.outcomes and name.endswith("."):
-            raise StepError("The test runner could not start. Check the `[environment]` settings.", why)
+            raise StepError(
+                "The test runner could not start. Its log says why; check the `[environment]` settings.", why
+            )
         return Drop(reason="broken", detail=f"{name} can't be loaded with the pull request's own solution: {why}")
     if touched:
         why = why_not_passed(after, min(touched))

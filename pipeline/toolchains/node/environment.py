@@ -4,6 +4,7 @@ import posixpath
 import re
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
@@ -22,7 +23,7 @@ from ..setup import contents, lies_within, packed, recorded, unpacked
 from . import runtimes, skeleton
 from .loaded import held_files
 from .managers import Manager, manager_for
-from .shared import CACHES, Installer, OutOfDate, Recipe, ScriptFailed
+from .shared import CACHES, Installer, NodeTooOld, OutOfDate, Recipe, ScriptFailed
 from .units import Unit, table
 from .workspaces import packages_of
 
@@ -134,9 +135,19 @@ def _refuse_later_release(project: Project, installer: Installer, recipe: Recipe
 
 
 def resolve(project: Project, settings: EnvironmentSettings, site: Site) -> Environment:
-    root = project.root
-    runtime = runtimes.find(runtimes.wanted(project.tree, root))
+    runtime = runtimes.find(runtimes.wanted(project.tree, project.root))
     installer, plan = Installer(site.host, runtime, settings), _plan(project)
+    try:
+        return _resolve(plan, project, installer, site)
+    except NodeTooOld:  # an earlier release of the package manager may read the lock as well
+        earlier = manager_for(plan.lock, project.tree.read(posixpath.join(project.root, plan.lock)), "")
+        with suppress(StepError):
+            return _resolve(plan.but(manager=(earlier.name, earlier.version)), project, installer, site)
+        raise
+
+
+def _resolve(plan: Plan, project: Project, installer: Installer, site: Site) -> Environment:
+    root, settings = project.root, installer.settings
     origin = "environment.install" if settings.install else plan.lock
     if not settings.install and posixpath.join(root, plan.lock) not in plan.blobs:
         plan = _with_new_lock(plan, project, installer, site)
@@ -153,7 +164,7 @@ def resolve(project: Project, settings: EnvironmentSettings, site: Site) -> Envi
     return Environment(
         toolchain="node",
         root=root,
-        runtime=f"Node.js {runtime.major}",
+        runtime=f"Node.js {installer.runtime.major}",
         origin=origin if plan.scripts else f"{origin}; without install scripts, of which one failed",
         details={"plan": plan.model_dump_json(exclude_defaults=True)},
         settings=settings.but(install=tuple(map(without_credentials, settings.install))),
@@ -181,9 +192,13 @@ def _lay(modules: Mapping[str, bool], source: Path, site: Site) -> Access:
     return Access(write=tuple(write), mounts=mounts)
 
 
+def runtime_of(environment: Environment) -> runtimes.Runtime:
+    return runtimes.find(environment.runtime.rpartition(" ")[2])
+
+
 def activate(environment: Environment, site: Site) -> tuple[Access, Path]:
     """What it takes to use the recorded packages from the site's tree, and the folder that holds them."""
-    plan, runtime = plan_of(environment), runtimes.find(environment.runtime.rpartition(" ")[2])
+    plan, runtime = plan_of(environment), runtime_of(environment)
     install = Installer(site.host, runtime, environment.settings).install(_recipe(plan, environment.root, site))
     modules = site.tree / environment.root / "node_modules"
     env = {"CI": "true", "NO_COLOR": "1", "npm_config_update_notifier": "false", "npm_config_offline": "true"}

@@ -1,5 +1,6 @@
 """Runs test files with the runner of their folder, and carries on past a file that hangs or ends the process."""
 
+import itertools
 import os
 import posixpath
 import time
@@ -16,7 +17,7 @@ from ...site import Site
 from ..protocol import Access, Report
 from ..setup import in_tree, prepare, restore
 from . import commands
-from .environment import activate, plan_of
+from .environment import activate, plan_of, runtime_of
 from .launch import CHANNELS, WHOLE_FILE, Launch, Process, file_of
 from .workspaces import TEST_FILE, nearest, parents, reach
 
@@ -43,7 +44,7 @@ class _Waiting:
 class NodeRunner:
     def __init__(self, environment: Environment, site: Site, limits: Limits) -> None:
         self._site, self._limits = site, limits
-        self._plan = plan_of(environment)
+        self._plan, self._runtime = plan_of(environment), runtime_of(environment)
         self._build_timeout = environment.settings.timeout
         access, self._packages = activate(environment, site)
         self.access = prepare(environment, site, limits, access)
@@ -168,7 +169,10 @@ class NodeRunner:
             cause = f"The tests did not finish in {self._limits.timeout:g} s. Raise `tests.timeout`."
             raise LimitReached(cause, launch.limit.log)
         if not launch.seen and not launch.limit and not (launch.ended and not launch.planned):
-            report.unloadable[posixpath.join(folder, ".")] = report.log[-2000:]
+            installed = (self._packages / it / "node_modules" for it in (folder, *parents(folder)))
+            lacks = (self._runtime.too_old_for(it) for top in installed for it in sorted(top.glob("*/package.json")))
+            likely = itertools.islice(filter(None, lacks), 3)
+            report.unloadable[posixpath.join(folder, ".")] = "\n".join([report.log[-1500:], *likely])
         return launch
 
     def _waiting_for(self, folder: str, files: Sequence[str]) -> _Waiting | None:

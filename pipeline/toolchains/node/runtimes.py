@@ -10,8 +10,10 @@ from ... import process
 from ...errors import StepError
 from ...git import Tree
 from .. import programs
+from ..compiled import content
 from ..protocol import Access
-from .workspaces import parents
+from .units import table
+from .workspaces import parents, parse_manifest
 
 HOW = "Install Node.js 20 or later, with npm."
 _MANAGED = (
@@ -37,6 +39,14 @@ class Runtime:
         """npm's, which may hold a login."""
         return self.program.parent.parent / "etc/npmrc"
 
+    def too_old_for(self, manifest: Path) -> str:
+        """A sentence, if that package allows only later major versions."""
+        about = parse_manifest(content(manifest))
+        ranges = table(about, "engines").get("node", "").split("||")
+        least = min(int(found[1]) if (found := re.match(r"[\s>=^~v]*(\d{1,4})", it)) else 0 for it in ranges)
+        lack = f"{about.get('name')} {about.get('version')} needs Node.js {least}, and this is {self.major}."
+        return f"{lack} Put a newer one on PATH." * (least > int(self.major))
+
 
 @cache
 def _ask(program: Path) -> Runtime:
@@ -60,7 +70,7 @@ def wanted(tree: Tree, root: str) -> str:
     for folder in (root, *parents(root)):
         for name in (".nvmrc", ".node-version", ".tool-versions"):
             lead = r"(?m)^node(?:js)?\s+" if name == ".tool-versions" else r"^\s*v?"
-            content = tree.read(posixpath.join(folder, name)).decode("utf-8-sig", errors="replace")
-            if found := re.search(lead + r"(\d+)", content):
+            text = tree.read(posixpath.join(folder, name)).decode("utf-8-sig", errors="replace")
+            if found := re.search(lead + r"(\d+)", text):
                 return found[1]
     return ""

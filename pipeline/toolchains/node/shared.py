@@ -68,6 +68,10 @@ class OutOfDate(StepError):
     """The lock does not match the manifests."""
 
 
+class NodeTooOld(StepError):
+    """For the release of the package manager."""
+
+
 @dataclass(frozen=True)
 class Installer:
     host: Host
@@ -89,6 +93,9 @@ class Installer:
                 finished = registry.run(self.host, self.runtime, command, self.settings.timeout, {})
                 if finished.code:
                     raise StepError(f"{manager.package} can't be had from the npm registry. Check it.", finished.log)
+        name = manager.package.rpartition("@")[0]
+        if lack := self.runtime.too_old_for(place / "node_modules" / name / "package.json"):
+            raise NodeTooOld(lack)
         return place
 
     def _run(self, recipe: Recipe, argv: list[str], folder: Path) -> None:

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -166,6 +167,20 @@ def test_a_file_that_hangs_or_ends_its_process_fails_and_the_others_go_on(tmp_pa
     assert report.having("passed") == {"a.test.js > runs", "z.test.js > runs"}
     assert report.exhausted == {"hangs.test.js > (the file as a whole)"}
     assert "dies.test.js" in report.unloadable and not report.doubt
+
+
+@pytest.mark.slow
+def test_a_worker_that_cannot_start_says_why_and_names_a_package_that_needs_a_newer_node(tmp_path, toolchain_cache):
+    files = {
+        "package.json": manifest("vitest --environment odd", devDependencies={"vitest": "3"}, overrides={"vite": "6"}),
+        "a.test.js": "it('runs', () => {})",
+    }
+    with site_with(tmp_path, toolchain_cache, files) as (project, site):
+        environment = node.resolve(project, EnvironmentSettings(), site)
+        with node.start(environment, site, Limits()) as started:
+            started._runtime = replace(started._runtime, major="16")
+            report = started.run(())
+    assert report.doubt and "odd" in report.unloadable["."] and "needs Node.js 18" in report.unloadable["."]
 
 
 @pytest.mark.slow

@@ -101,6 +101,13 @@ def test_a_dependency_whose_install_script_fails_is_installed_without(tmp_path, 
     assert task.task.environments[0].origin.endswith("without install scripts, of which one failed")
 
 
+def test_a_package_manager_that_needs_a_newer_node_is_named_as_the_cause(tmp_path, cache, registry):
+    registry.releases += [{"name": "pnpm", "version": "99.0.0", "engines": {"node": "^990.1 || >=992"}}]
+    base = BASE | {"package.json": manifest("node --test", packageManager="pnpm@99.0.0"), "pnpm-lock.yaml": ""}
+    with pytest.raises(StepError, match=r"pnpm 99\.0\.0 needs Node\.js 990, and this is"):
+        proven(tmp_path, cache, base, CHANGE, in_full=False)
+
+
 def test_a_later_release_of_the_project_among_its_dependencies_is_refused_unless_it_is_dated(tmp_path, cache, registry):
     registry.releases = [OURS | {"dependencies": {"calc": "^1"}}, {"name": "calc", "version": "1.0.1"}]
     with pytest.raises(StepError, match=r"(?s)later release of the project.*calc@1\.0\.1"):

@@ -1,3 +1,4 @@
+import { writeSync } from 'node:fs'
 import channel from './channel.cjs'
 
 const { send, receive, brief } = channel
@@ -84,8 +85,8 @@ export default class {
     this.finish(module.task)
   }
 
-  onTestRunEnd(modules) {
-    this.onFinished(modules.map((it) => it.task))
+  onTestRunEnd(modules, errors) {
+    this.onFinished(modules.map((it) => it.task), errors)
   }
 
   // Before vitest 3.
@@ -104,7 +105,9 @@ export default class {
     }
   }
 
-  onFinished(files = []) {
+  onFinished(files = [], errors = []) {
+    // Outside any test, as when a worker can't start. Only a reporter would print them.
+    if (errors.length) writeSync(2, brief(errors.map((it) => `${it?.message} ${it?.cause?.message ?? ''}`)) + '\n')
     // In a repeat, a file that was not started still has its last result.
     for (const file of files) if (ended(file) && (!this.repeats || this.files.has(file.id))) this.finish(file)
     if (!this.waits) send('ended')
