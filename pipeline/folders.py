@@ -34,7 +34,7 @@ def need_room(folder: Path) -> None:
 
 def remove(path: Path) -> None:
     """Delete whatever is there, read-only folders too, following no link."""
-    if path.is_symlink() or path.is_file():
+    if path.is_symlink() or (path.exists() and not path.is_dir()):
         path.unlink()
         return
     shutil.rmtree(path, ignore_errors=True)

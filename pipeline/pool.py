@@ -1,17 +1,47 @@
 """Runs steps side by side. They spend their time in child processes, so threads suffice."""
 
 import os
+import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from . import process
 from .errors import Problem, StepError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+_worker = threading.local()
+
+
+@dataclass
+class _Held:
+    """What a worker keeps open between two steps."""
+
+    key: object = None
+    value: Any = None
+    stack: ExitStack = field(default_factory=ExitStack)
+
+
+@contextmanager
+def reused(key: object, make: Callable[[], AbstractContextManager[Result]]) -> Iterator[Result]:
+    """What `make` opens. Unless the block raises, a worker of `side_by_side` keeps it for its next use of `key`."""
+    held: _Held | None = getattr(_worker, "held", None)
+    with ExitStack() as stack:
+        if held and held.key == key:
+            stack.enter_context(held.stack.pop_all())
+            value, held.key = held.value, None
+        else:
+            value = stack.enter_context(make())
+        yield value
+        if held:
+            with held.stack.pop_all():
+                held.key, held.value, held.stack = key, value, stack.pop_all()
 
 
 def default_jobs() -> int:
@@ -55,9 +85,15 @@ def side_by_side(
             for done in wait(running, return_when=FIRST_COMPLETED).done:
                 yield running.pop(done), done.result()
 
-    with ThreadPoolExecutor(jobs) as pool:
+    def begin() -> None:
+        held = _worker.held = _Held()
+        holdings.callback(lambda: held.stack.close())
+
+    with ExitStack() as holdings, ThreadPoolExecutor(jobs, initializer=begin) as pool:
         try:
             yield results()
+            wait(running)
+            holdings.close()  # a sandbox is killed when the thread that started it ends
         except BaseException:
             with process.stopping():
                 pool.shutdown(cancel_futures=True)

@@ -101,6 +101,12 @@ class Sandbox:
         with self.start(command) as child:
             return process.Finished(child.wait(timeout), child.log.encode())
 
+    def anchors(self, command: Command) -> list[Path]:
+        """The places in its scratch folder that a running command loses if they are removed."""
+        shown = (*command.let_in(), *self.shown, *command.mounts, command.scratch / "home")
+        in_tmp = (command.scratch / path.relative_to("/") for path in shown if path.is_relative_to("/tmp"))
+        return [command.scratch / "home", command.scratch / "tmp", *in_tmp]
+
     def _variables(self, command: Command) -> dict[str, str]:
         path = _SYSTEM_PATH if self.isolates else os.get_exec_path()
         return {

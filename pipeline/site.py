@@ -2,13 +2,16 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from . import folders
 from .git import GitError, Repo
+from .pool import reused
 from .sandbox import Sandbox
+from .standby import Standby
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Site:
     host: Host
     repo: Repo
     folder: Path
+    standby: Standby | None = None
+    """Only where all the code that runs is the team's own."""
 
     @property
     def tree(self) -> Path:
@@ -54,7 +59,7 @@ class Site:
             for name in ("tree", "build", "index", "index.lock"):
                 folders.remove(self.folder / name)
             self._move(tree, keep)
-        folders.remove(self.scratch)
+        (self.standby.empty if self.standby else folders.remove)(self.scratch)
 
     def _move(self, tree: str, keep: tuple[str, ...]) -> None:
         for folder in (self.tree, self.build):
@@ -67,13 +72,20 @@ class Site:
 
 @contextmanager
 def kept_site(host: Host, repo: Repo) -> Iterator[Site]:
-    """The first of this repository's sites that nobody is using. Only for code that the team itself merged."""
+    """One of this repository's sites that nobody else is using. Only for code that the team itself merged."""
+    with reused((host, repo.path), partial(_free_site, host, repo)) as site:
+        yield replace(site, repo=repo)
+
+
+@contextmanager
+def _free_site(host: Host, repo: Repo) -> Iterator[Site]:
     for slot in itertools.count():
         folder = host.cache / "sites" / repo.path.stem / str(slot)
         with folders.locked(folder, wait=False) as free:
             if free:
                 try:
-                    yield Site(host, repo, folder)
+                    with closing(Standby()) as standby:
+                        yield Site(host, repo, folder, standby)
                 except OSError:  # on a full disk, a build may have kept half a file as if it were whole
                     folders.remove(folder)
                     raise

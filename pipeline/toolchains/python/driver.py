@@ -21,6 +21,7 @@ from typing import Any
 
 _MESSAGE_CHARS = 2000
 _NEEDED_BY_PDB = ("cmd", "code")
+_KERNEL_TABLES = [f"/proc/{it}" for it in ("net/tcp", "net/tcp6", "sysvipc/shm", "sysvipc/sem", "sysvipc/msg")]
 
 
 def _message(report: Any, root: str) -> str:
@@ -192,7 +193,28 @@ def _preload() -> None:
     gc.freeze()
 
 
-def main() -> None:
+def _surroundings() -> list[object] | None:
+    """What a run can leave in the sandbox outside the folders that a trial restores, and what imports can find."""
+    try:
+        found: list[object] = [sorted(filter(str.isdigit, os.listdir("/proc")))]
+        found += [os.statvfs(place).f_ffree for place in ("/", "/dev", "/dev/shm")]
+        for name in filter(os.path.exists, _KERNEL_TABLES):
+            with open(name) as table:
+                found.append(table.read())
+        for folder in filter(os.path.isdir, [".", *sys.path]):
+            found.append({it for it in os.listdir(folder) if not it.startswith((".", "__pycache__"))})
+    except OSError:
+        return None
+    return found
+
+
+def _has_loaded_from(tree: str) -> bool:
+    """As when the project is pytest itself, or a package that pytest imports."""
+    inside = (tree + os.sep, os.path.realpath(tree) + os.sep)
+    return any(str(getattr(it, "__dict__", {}).get("__file__")).startswith(inside) for it in list(sys.modules.values()))
+
+
+def main(tree: str) -> None:
     requests, events = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -200,6 +222,7 @@ def main() -> None:
         del sys.path[0]
     gc.disable()  # until the tests are collected
     _preload()
+    at_first = None if _has_loaded_from(tree) else _surroundings()
     # Tests patch these, and a test's own fork must not report.
     dumps, getpid = json.dumps, os.getpid
     speaker = getpid()
@@ -210,6 +233,10 @@ def main() -> None:
             events.flush()
 
     for line in requests:
+        if line == "as new?\n":
+            importlib.invalidate_caches()
+            emit("as new", at_first is not None and _surroundings() == at_first)
+            continue
         child = os.fork()
         if child == 0:
             speaker = getpid()
@@ -227,4 +254,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

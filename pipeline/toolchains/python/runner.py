@@ -22,6 +22,8 @@ WHOLE_SUITE = "*"
 
 _DRIVER = Path(__file__).resolve().with_name("driver.py")
 _MOST_RESTARTS = 25
+_LOG_BYTES = 1 << 16
+_ANSWER_SECONDS = 10
 
 
 @dataclass
@@ -75,6 +77,7 @@ class PytestRunner:
         self._stack = stack
         self._active = activate(environment, site, limits)
         self._driver: Child | None = None
+        self._printed_before = 0
         self._seed = 0
         self.access = Access(self._active.env, self._active.path, self._active.read, self._active.write)
 
@@ -129,21 +132,39 @@ class PytestRunner:
         driver.send(request)
         for line in driver.lines(deadline - time.monotonic(), self._limits.test_timeout):
             if line.startswith(b'["ended"'):
-                progress.report.log = driver.log
+                progress.report.log = self._log(driver)
                 return
             if line:
                 with suppress(ValueError):
                     progress.note(json.loads(line))
-        progress.report.log = driver.log
+        progress.report.log = self._log(driver)
         self._stop()
 
+    def _log(self, driver: Child) -> str:
+        return driver.log_since(max(self._printed_before, driver.printed - _LOG_BYTES))
+
     def _start(self) -> Child:
-        cwd = self._site.tree / self._root
-        if not cwd.is_dir():
+        if not (self._site.tree / self._root).is_dir():
             raise StepError("The project's folder is missing from the tree under test.", self._root)
-        command = Command(
-            [self._active.python, _DRIVER],
-            cwd=cwd,
+        sandbox, standby, command = self._site.host.sandbox, self._site.standby, self._command()
+        driver = standby and standby.take(sandbox, command, self._stack)
+        if driver and _is_as_new(driver):
+            self._driver, self._printed_before = driver, driver.printed
+        else:
+            self._stop()
+            self._driver, self._printed_before = self._stack.enter_context(sandbox.start(command, talk=True)), 0
+        return self._driver
+
+    def stand_by(self) -> None:
+        """Leave the driver to the site's next trial, since importing pytest costs as much as most runs do."""
+        sandbox, standby, driver = self._site.host.sandbox, self._site.standby, self._driver
+        if standby and driver and sandbox.isolates and not sandbox.prelude and _is_as_new(driver):
+            standby.keep(sandbox, self._command(), driver, self._stack)
+
+    def _command(self) -> Command:
+        return Command(
+            [self._active.python, _DRIVER, self._site.tree],
+            cwd=self._site.tree / self._root,
             scratch=self._site.scratch,
             env={**self._active.env, "PYTHONHASHSEED": str(self._seed)},
             path=self._active.path,
@@ -151,8 +172,6 @@ class PytestRunner:
             write=(*self._active.write, self._site.tree),
             memory_mb=self._limits.memory_mb,
         )
-        self._driver = self._stack.enter_context(self._site.host.sandbox.start(command, talk=True))
-        return self._driver
 
     def _stop(self) -> None:
         self._stack.close()
@@ -185,16 +204,23 @@ class PytestRunner:
         )
 
 
+def _is_as_new(driver: Child) -> bool:
+    driver.send("as new?")
+    with suppress(LimitReached):
+        return next(filter(None, driver.lines(_ANSWER_SECONDS, _ANSWER_SECONDS)), b"") == b'["as new", true]'
+    return False
+
+
 def _file(test: str) -> str:
     return test.partition("::")[0]
 
 
 def _drop_stale_bytecode(site: Site) -> None:
     """Python trusts bytecode whose source has the same size and the same time, to the second. Nanoseconds don't lie."""
-    for parent, folders, _ in os.walk(site.tree):
-        if "__pycache__" not in folders:
+    for parent, inner, _ in os.walk(site.tree):
+        if "__pycache__" not in inner:
             continue
-        folders.remove("__pycache__")
+        inner.remove("__pycache__")
         if os.path.islink(cache := os.path.join(parent, "__pycache__")):
             continue
         for compiled in os.scandir(cache):
@@ -210,4 +236,5 @@ def _drop_stale_bytecode(site: Site) -> None:
 def start(environment: Environment, site: Site, limits: Limits) -> Iterator[PytestRunner]:
     _drop_stale_bytecode(site)
     with ExitStack() as stack:
-        yield PytestRunner(environment, site, limits, stack)
+        yield (runner := PytestRunner(environment, site, limits, stack))
+        runner.stand_by()
