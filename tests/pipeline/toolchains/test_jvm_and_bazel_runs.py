@@ -1,4 +1,4 @@
-"""Gradle, sbt, Bazel and protoc, for real."""
+"""Gradle, sbt, Kotlin, Bazel and protoc, for real."""
 
 import pytest
 
@@ -16,7 +16,9 @@ from tests.pipeline.toolchains.monorepo import (
     MONEY,
     PROTO,
     TEXT,
+    dependency,
     junit,
+    pom,
     script,
     sh_test,
 )
@@ -118,3 +120,32 @@ def test_bazel_grades_a_shared_library_by_a_test_in_another_package(tmp_path, to
         run = "bazel test //apps/mail:all >/dev/null 2>&1 && echo passed"
         assert task.host.sandbox.run(sealed.command(["sh", "-c", f"{search}; {run}"]), 900).log == "passed\n"
     assert any(task.host.cache.glob("sites/**/shout_test"))  # in the output base where it was proven
+
+
+@needs("mvn", "javac")
+def test_a_kotlin_task_names_its_new_function_and_has_a_canary(tmp_path, toolchain_cache):
+    goals = "".join(
+        f"<execution><id>{it}</id><goals><goal>{it}</goal></goals></execution>" for it in ("compile", "test-compile")
+    )
+    build = (
+        "<build><sourceDirectory>src/main/kotlin</sourceDirectory>"
+        "<testSourceDirectory>src/test/kotlin</testSourceDirectory><plugins><plugin>"
+        "<groupId>org.jetbrains.kotlin</groupId><artifactId>kotlin-maven-plugin</artifactId><version>2.2.0</version>"
+        f"<executions>{goals}</executions></plugin></plugins></build>"
+    )
+    calc = "package shop\n\nfun twice(a: Int): Int = 2 * a\n"
+    test = "package shop\n\nimport kotlin.test.*\n\nclass CalcTest {\n  @Test\n  fun `adds up`() {\n%s\n  }\n}\n"
+    base = {
+        "pom.xml": pom("top", dependency("org.jetbrains.kotlin", "kotlin-test-junit", "2.2.0") + build),
+        "src/main/kotlin/shop/Calc.kt": calc,
+    }
+    change = {
+        "src/main/kotlin/shop/Calc.kt": calc + "\nfun add(a: Int, b: Int): Int = a + b\n",
+        "src/test/kotlin/shop/CalcTest.kt": test % "    assertEquals(3, add(1, 2))",
+    }
+    task = proven(tmp_path, toolchain_cache, base, change, in_full=False)
+    assert task.proof.fail_to_pass == ("shop.CalcTest#adds up",)
+    with kept_site(task.host, task.repo) as site:
+        [(toolchain, _, seen)] = changes(task.task, site)
+        assert toolchain.interface(seen) == [("src/main/kotlin/shop/Calc.kt", "fun add(a: Int, b: Int): Int")]
+    assert canaries(task, ".") == {"failed"}
