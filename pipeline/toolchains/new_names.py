@@ -23,6 +23,7 @@ def new_declarations(
     suffixes: tuple[str, ...],
     sees_private: Callable[[str], bool] = lambda path: False,
     used: set[str] | None = None,
+    without_tests: Callable[[bytes], bytes] = bytes,
 ) -> list[tuple[str, str]]:
     """A new signature of an old name counts too: the tests would not compile without it.
 
@@ -34,7 +35,7 @@ def new_declarations(
     needed = []
     for path, source in sources.items():
         before = {(it.key, it.signature) for it in declarations(path, old.get(path, b""))}
-        for it in declarations(path, source):
+        for it in declarations(path, without_tests(source)):
             if (it.public or sees_private(path)) and it.name in used and (it.key, it.signature) not in before:
                 named = not it.owner or it.owner.rpartition(".")[2] in words(it.signature)
                 needed.append((path, it.signature if named else f"{it.owner}: {it.signature}"))

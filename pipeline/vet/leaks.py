@@ -26,7 +26,7 @@ _PRESCRIBES = re.compile(
 )
 _HEADER = re.compile(
     r"((pub\S*|export|async|static|abstract|default) )*(def|class|func|fn|fun|function|type|struct|interface|enum)\b"
-    r"|public\b|@"
+    r"|(public|impl)\b|@"
 )
 
 

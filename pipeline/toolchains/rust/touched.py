@@ -9,7 +9,7 @@ from pathlib import Path
 from ...declarations import words
 from ...git import Tree
 from ...grammars import text
-from ...inline_tests import Item, conditions, declared_by, items, nested
+from ...inline_tests import Item, conditions, declared_by, graft, items, nested
 from ...records import Environment, Limits
 from ...site import Site
 from ..compiled import reaching
@@ -19,6 +19,7 @@ from .doctests import doctests, word_of
 from .environment import tools_for
 from .manifests import manifest, name_of, package_of, table, tables
 from .targets import Target, members
+from .traits import new_traits
 
 Line = tuple[Item, ...]
 
@@ -239,7 +240,11 @@ def interface(change: Change) -> list[tuple[str, str]]:
             it.code.decode(errors="replace") for it in doctests(path, change.merged.read(path)) if it.code not in old
         ]
     inside = {posixpath.dirname(it) for it in files if "src" in it.split("/")}
-    needed = new_declarations(change, (".rs",), lambda path: posixpath.dirname(path) in inside, words(" ".join(code)))
+    used = words(" ".join(code))
+    needed = new_declarations(
+        change, (".rs",), lambda it: posixpath.dirname(it) in inside, used, lambda it: graft(it, b"")
+    )
+    needed += new_traits(change, used)
     for package in {package_of(change.merged, it) or "" for it in files}:
         new = table(manifest(change.merged, package), "features").keys() - table(
             manifest(change.base, package), "features"

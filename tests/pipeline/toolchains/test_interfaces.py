@@ -1,0 +1,37 @@
+"""What the prompt says that the held-out tests need in order to compile."""
+
+from mine_prs.pipeline.git import Repo, Tree
+from mine_prs.pipeline.toolchains import rust
+from mine_prs.pipeline.toolchains.protocol import Change
+from tests.builder import Builder
+
+BEFORE = "#[derive(Debug)]\npub struct Sum(pub u8);\npub struct Other;\n"
+AFTER = """#[derive(Clone, Debug)]
+pub struct Sum(pub u8);
+#[derive(Default)]
+pub struct Other;
+impl Drop for Sum { fn drop(&mut self) {} }
+impl std::fmt::Display for Sum { fn fmt(&self, f: &mut Formatter) -> Result { write!(f, "{}", self.0) } }
+fn zero() -> Sum { Sum(0) }
+#[test]
+fn prints() { assert_eq!(Sum(1).clone().to_string(), "1") }
+#[cfg(test)]
+mod tests {
+    #[derive(Debug)]
+    struct Fake;
+    fn helper() -> Fake { super::zero(); Fake }
+    #[test]
+    fn starts() { helper(); }
+}
+"""
+
+
+def test_rusts_has_the_traits_that_tests_need_and_none_of_the_tests_own_names(tmp_path):
+    made = Builder(tmp_path / "made", {"Cargo.toml": '[package]\nname = "calc"\n', "src/lib.rs": BEFORE})
+    made.commit("Change", {"src/lib.rs": AFTER})
+    base, merged = (Tree(Repo(made.path / ".git"), made.git("rev-parse", f"{it}^{{tree}}")) for it in ("HEAD~", "HEAD"))
+    assert [line for _, line in rust.interface(Change("", base, merged, ["src/lib.rs"], ["src/lib.rs"]))] == [
+        "fn zero() -> Sum",
+        "impl Clone for Sum",
+        "impl std::fmt::Display for Sum",
+    ]
