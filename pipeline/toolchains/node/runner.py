@@ -172,7 +172,9 @@ class NodeRunner:
             installed = (self._packages / it / "node_modules" for it in (folder, *parents(folder)))
             lacks = (self._runtime.too_old_for(it) for top in installed for it in sorted(top.glob("*/package.json")))
             likely = itertools.islice(filter(None, lacks), 3)
-            report.unloadable[posixpath.join(folder, ".")] = "\n".join([report.log[-1500:], *likely])
+            # The tests of a package that the pull request adds can't be loaded before it, and so have failed.
+            is_there = (self._site.tree / folder / "package.json").exists() or not folder
+            report.unloadable[posixpath.join(folder, "." * is_there)] = "\n".join([report.log[-1500:], *likely])
         return launch
 
     def _waiting_for(self, folder: str, files: Sequence[str]) -> _Waiting | None:

@@ -170,6 +170,19 @@ def test_a_file_that_hangs_or_ends_its_process_fails_and_the_others_go_on(tmp_pa
 
 
 @pytest.mark.slow
+def test_a_pull_request_that_adds_a_package_is_a_task(tmp_path, toolchain_cache):
+    top = {"workspaces": ["p/*"], "devDependencies": {"vitest": "3"}, "overrides": {"vite": "6"}}
+    change = {
+        "p/new/package.json": manifest("vitest --globals"),
+        "p/new/vite.config.mjs": "import { name } from './package.json'\nexport default { test: { name } }\n",
+        "p/new/calc.js": FIX,
+        "p/new/calc.test.js": "import { add } from './calc.js'\nit('adds', () => expect(add(1, 2)).toBe(3))\n",
+    }
+    task = proven(tmp_path, toolchain_cache, {"package.json": json.dumps(top)}, change, in_full=False)
+    assert task.proof.fail_to_pass == ("p/new/calc.test.js > adds [calc]",)
+
+
+@pytest.mark.slow
 def test_a_worker_that_cannot_start_says_why_and_names_a_package_that_needs_a_newer_node(tmp_path, toolchain_cache):
     files = {
         "package.json": manifest("vitest --environment odd", devDependencies={"vitest": "3"}, overrides={"vite": "6"}),
