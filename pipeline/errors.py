@@ -1,5 +1,10 @@
 """Failures that a user can act on."""
 
+import re
+
+# Java and JavaScript print the cause first, where a long stack would push it out of the log's end.
+_DEEP_FRAMES = re.compile(r"(?m)^((?:(?:\[\w+\])?[ \t]+at .*\n){2})(?:(?:\[\w+\])?[ \t]+at .*\n)+")
+
 
 class Problem(Exception):
     """Its message names the thing, the cause and the next step, so it is shown without a traceback."""
@@ -18,7 +23,7 @@ class StepError(Problem):
     def __init__(self, cause: str, log: str = "") -> None:
         super().__init__(cause, log)
         self.cause = cause
-        self.log = "\n".join(log.strip().splitlines()[-30:])[-4000:]
+        self.log = "\n".join(_DEEP_FRAMES.sub(r"\1", log + "\n").strip().splitlines()[-30:])[-4000:]
 
     def __str__(self) -> str:
         return f"{self.cause}\n{self.log}".strip()
