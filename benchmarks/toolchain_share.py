@@ -6,6 +6,7 @@ Give the command's arguments, with `--jobs 1`, so that one sandboxed command run
 import os
 import sys
 from collections import Counter
+from collections.abc import Callable
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -20,17 +21,28 @@ def children() -> float:
     return os.times().children_user + os.times().children_system
 
 
+def charging(kind: str, reap: Callable) -> Callable:
+    """A process's CPU is added to its parent's when it is reaped, which may be long after others have started."""
+
+    def reaped(*args, **options):
+        before = children()
+        try:
+            return reap(*args, **options)
+        finally:
+            spent[kind] += children() - before
+
+    return reaped
+
+
 @contextmanager
 def measured(self, command, **options):
-    before = children()
-    try:
-        with start(self, command, **options) as child:
-            yield child
-    finally:
-        words = [Path(command.argv[0]).name, *map(str, command.argv[1:2])]
-        kind = " ".join(word for word in words if word.isalnum())
-        shared = any(path.parent.name == "compiled" for path in command.write)
-        spent[kind + " (dependencies, once)" * shared] += children() - before
+    words = [Path(command.argv[0]).name, *map(str, command.argv[1:2])]
+    kind = " ".join(word for word in words if word.isalnum())
+    kind += " (dependencies, once)" * any(path.parent.name == "compiled" for path in command.write)
+    with start(self, command, **options) as child:
+        process = child._process
+        process.wait, process.poll = charging(kind, process.wait), charging(kind, process.poll)
+        yield child
 
 
 if __name__ == "__main__":
