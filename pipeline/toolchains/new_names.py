@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from ..declarations import declarations, words
+from ..declarations import declarations, tokens, words
+from ..grammars import language_of, parse
 from .protocol import Change
 
 
@@ -18,6 +19,14 @@ def lines_written(change: Change, suffixes: tuple[str, ...]) -> str:
     return b"\n".join(new).decode(errors="replace")
 
 
+def _words_used(change: Change, suffixes: tuple[str, ...]) -> set[str]:
+    """In the new lines of the tests, less those that only a comment has."""
+    code: set[str] = set()
+    for path, source in change.merged.read_all(it for it in change.test_files if it.endswith(suffixes)).items():
+        code |= words(" ".join(tokens(parse(path, source))) if language_of(path) else source.decode(errors="replace"))
+    return words(lines_written(change, suffixes)) & code
+
+
 def new_declarations(
     change: Change,
     suffixes: tuple[str, ...],
@@ -29,7 +38,7 @@ def new_declarations(
 
     `sees_private` says of a source file whether the tests can use its private names. `used` is the tests' words.
     """
-    used = words(lines_written(change, suffixes)) if used is None else used
+    used = _words_used(change, suffixes) if used is None else used
     sources = change.merged.read_all(path for path in change.source_files if path.endswith(suffixes))
     old = change.base.read_all(sources)
     needed = []
