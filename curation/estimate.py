@@ -39,28 +39,36 @@ def _project(pull: Pull, revision: Revision) -> tuple[str, ...]:
     return pull.repository, *sorted(environment.root for environment in revision.task.environments)
 
 
-def _suites(known: Sequence[Entry]) -> dict[tuple[str, ...], tuple[int, float]]:
-    return {_project(*it): (_size(full), full.seconds) for it in known if (full := it[1].full_proof)}
+def _area(pull: Pull) -> frozenset[str]:
+    """In most toolchains, changes to other folders have other dependent tests."""
+    return frozenset("/".join(path.split("/")[:-1][:2]) for path in pull.source_files)
 
 
 def is_measured(due: Sequence[Entry], known: Sequence[Entry]) -> bool:
-    return {_project(*it) for it in due} <= _suites(known).keys()
+    return {_project(*it) for it in due} <= {_project(*it) for it in known if it[1].full_proof}
 
 
 def estimate(home: Home, due: Sequence[Entry], known: Sequence[Entry], jobs: int) -> Estimate:
     """`known` are candidates whose earlier full proofs may tell how large the suites are."""
-    proofs = [(_project(pull, revision), revision.proof) for pull, revision in due if revision.proof]
-    suites = _suites(known)
-    for pull, revision in due:
-        if (key := _project(pull, revision)) not in suites:
-            own = [proof for other, proof in proofs if other == key]
-            counted = _written_tests(home.vault(pull.repository, pull.merge), revision.task.base, key[1:])
-            size = max(counted, *map(_size, own))
+    proofs = [(pull, revision, revision.proof) for pull, revision in due if revision.proof]
+    full = [(_project(pull, it), _area(pull), it.full_proof) for pull, it in known if it.full_proof]
+    by_area = {(project, area): (_size(proof), proof.seconds) for project, area, proof in full}
+    whole: dict[tuple[str, ...], tuple[int, float]] = {}
+    tests, seconds = 0, 0.0
+    for pull, revision, proof in proofs:
+        if (project := _project(pull, revision)) not in whole:
+            own = [it for other, its, it in proofs if _project(other, its) == project]
+            counted = _written_tests(home.vault(pull.repository, pull.merge), revision.task.base, project[1:])
             # A run of a few tests is mostly start-up and compiling, which a larger run pays only once.
-            suites[key] = size, min(proof.seconds for proof in own) + size * _USUAL_SECONDS
-    seconds = sum(_FULL_RUNS * suites[key][1] + _SHORT_RUNS * max(proof.seconds / 2, 0.5) for key, proof in proofs)
+            measured = (size for (other, _), size in by_area.items() if other == project)
+            ran, took = max(measured, default=(0, min(it.seconds for it in own)))
+            size = max(ran, counted, *map(_size, own))
+            whole[project] = size, took + (size - ran) * _USUAL_SECONDS
+        size, took = by_area.get((project, _area(pull)), whole[project])
+        tests += size
+        seconds += _FULL_RUNS * took + _SHORT_RUNS * max(proof.seconds / 2, 0.5)
     workers = max(1, min(jobs, len(due), jobs if home.cluster else os.cpu_count() or 1))
-    return Estimate(sum(suites[key][0] for key, _ in proofs), seconds / workers, is_measured(due, known))
+    return Estimate(tests, seconds / workers, is_measured(due, known))
 
 
 def describe(it: Estimate, tasks: int) -> str:
