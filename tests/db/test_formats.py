@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from mine_prs.curation.bundle import Bundle
+from mine_prs.curation.home import Home
 from mine_prs.db.database import Database
+from mine_prs.pipeline.toolchains.python.interpreters import installed
 from tests.conftest import needs_sandbox
 
 FORMATS = pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
@@ -46,5 +49,8 @@ def test_a_stored_database_is_migrated_to_the_tables_of_a_new_one(stored, tmp_pa
 @needs_sandbox
 def test_a_stored_bundle_still_grades(cli, stored):
     bundle = stored / "bundle"
+    [environment] = Bundle.open(bundle).task("1").task.environments
+    if not installed(environment.runtime, Home.at(cli.home).host):
+        pytest.skip(f"needs Python {environment.runtime}, on which it was frozen")
     solution = (bundle / "tasks/calc-1/solution.patch").read_text()
     assert [cli.grade("1", patch, "--bundle", bundle)["verdict"] for patch in ("", solution)] == ["fail", "pass"]
