@@ -47,9 +47,10 @@ def measured(self, command, **options):
 
 if __name__ == "__main__":
     Sandbox.start = measured  # type: ignore[method-assign]
+    inherited = children()  # from a shell that has run other commands, and then became this process
     with suppress(SystemExit):
         main()
-    total = children() + os.times().user + os.times().system
+    total = children() - inherited + os.times().user + os.times().system
     spent["mine-prs and git"] = total - spent.total()
     for kind, seconds in [*spent.most_common(), ("all", total)]:
         print(f"{seconds:8.1f} s {seconds / total:6.1%}  {kind}", file=sys.stderr)
