@@ -34,7 +34,7 @@ def _script(model: str, it: FrozenTask, last: bool) -> list[str]:
     """The large model solves every task. On the last, the small one looks for the answer and gives up."""
     if model == "small" and last:
         return ["git log --oneline", "git fsck --lost-found"]
-    return ["git ls-files", f"git apply <<'END_OF_PATCH'\n{it.task.solution}END_OF_PATCH"]
+    return ["git ls-files | head -n 100", f"git apply <<'END_OF_PATCH'\n{it.task.solution}END_OF_PATCH"]
 
 
 @contextmanager
