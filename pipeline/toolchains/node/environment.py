@@ -206,6 +206,10 @@ def activate(environment: Environment, site: Site) -> tuple[Access, Path]:
         env["NODE_PATH"] = str(modules / ".pnpm/node_modules")
     # Without a sandbox nothing is read-only, so what one patch writes there must not reach the next.
     source = install.folder if site.host.sandbox.isolates else working_copy(install.folder, environment, site)
+    for folder in plan.units:  # an agent that is to write a new package must find that package's dependencies
+        if posixpath.join(folder, "node_modules") in install.modules and lies_within(site.tree, folder):
+            with suppress(OSError):
+                (site.tree / folder).mkdir(parents=True)
     access = _lay(install.modules, source, site)
     for output in (posixpath.join(folder, it) for folder, member in plan.members.items() for it in member.outputs):
         if lies_within(site.tree, output):  # a patch's copy is stale, or holds a fix that its source lacks

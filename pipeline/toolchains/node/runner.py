@@ -116,7 +116,7 @@ class NodeRunner:
 
     def _run_unit(self, folder: str, targets: Sequence[str], report: Report) -> None:
         unit, files = self._plan.units[folder], set(targets)
-        if not (self._site.tree / folder).is_dir():
+        if all(it.name == "node_modules" for it in (self._site.tree / folder).glob("*")):
             return
         size = 1 if unit.family == "node" else _MOST_FILES
         if whole(folder) not in targets:
@@ -169,13 +169,16 @@ class NodeRunner:
             cause = f"The tests did not finish in {self._limits.timeout:g} s. Raise `tests.timeout`."
             raise LimitReached(cause, launch.limit.log)
         if not launch.seen and not launch.limit and not (launch.ended and not launch.planned):
-            installed = (self._packages / it / "node_modules" for it in (folder, *parents(folder)))
-            lacks = (self._runtime.too_old_for(it) for top in installed for it in sorted(top.glob("*/package.json")))
-            likely = itertools.islice(filter(None, lacks), 3)
-            # The tests of a package that the pull request adds can't be loaded before it, and so have failed.
-            is_there = (self._site.tree / folder / "package.json").exists() or not folder
-            report.unloadable[posixpath.join(folder, "." * is_there)] = "\n".join([report.log[-1500:], *likely])
+            report.unloadable |= self._why_silent(folder, report.log)
         return launch
+
+    def _why_silent(self, folder: str, log: str) -> dict[str, str]:
+        """The tests of a package that the pull request adds can't be loaded before it, and so have failed."""
+        if folder and not (self._site.tree / folder / "package.json").exists():
+            return {f"{folder}/": f"{folder} has no package.json.\n{log[-1500:]}"}
+        installed = (self._packages / it / "node_modules" for it in (folder, *parents(folder)))
+        lacks = (self._runtime.too_old_for(it) for top in installed for it in sorted(top.glob("*/package.json")))
+        return {posixpath.join(folder, "."): "\n".join([log[-1500:], *itertools.islice(filter(None, lacks), 3)])}
 
     def _waiting_for(self, folder: str, files: Sequence[str]) -> _Waiting | None:
         if it := self._waiting:

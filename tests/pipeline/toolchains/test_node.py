@@ -20,6 +20,7 @@ from mine_prs.pipeline.toolchains.protocol import Project
 from tests.builder import Builder, write
 from tests.conftest import needs, needs_sandbox
 from tests.tasks import proven
+from tests.workspaces import in_workspace
 
 pytestmark = [needs("node", "npm"), needs_sandbox]
 
@@ -171,15 +172,16 @@ def test_a_file_that_hangs_or_ends_its_process_fails_and_the_others_go_on(tmp_pa
 
 @pytest.mark.slow
 def test_a_pull_request_that_adds_a_package_is_a_task(tmp_path, toolchain_cache):
-    top = {"workspaces": ["p/*"], "devDependencies": {"vitest": "3"}, "overrides": {"vite": "6"}}
+    top = {"workspaces": ["p/*"], "devDependencies": {"vitest": "3", "ms": "2.1.3"}, "overrides": {"vite": "6"}}
     change = {
-        "p/new/package.json": manifest("vitest --globals"),
+        "p/new/package.json": manifest("vitest --globals", dependencies={"ms": "2.0.0"}),
         "p/new/vite.config.mjs": "import { name } from './package.json'\nexport default { test: { name } }\n",
         "p/new/calc.js": FIX,
         "p/new/calc.test.js": "import { add } from './calc.js'\nit('adds', () => expect(add(1, 2)).toBe(3))\n",
     }
     task = proven(tmp_path, toolchain_cache, {"package.json": json.dumps(top)}, change, in_full=False)
     assert task.proof.fail_to_pass == ("p/new/calc.test.js > adds [calc]",)
+    assert in_workspace(task, """cd p/new && node -p 'require("ms/package.json").version'""").log == "2.0.0\n"
 
 
 @pytest.mark.slow
