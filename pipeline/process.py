@@ -127,11 +127,15 @@ class Child:
         self._log = log
         self._memory_mb = memory_mb
         self._unread = b""
+        self._log_start = 0
 
     @property
     def log(self) -> str:
         """The end of what it has printed."""
-        return self.log_since(max(0, self.printed - _LOG_BYTES))
+        return self.log_since(max(self._log_start, self.printed - _LOG_BYTES))
+
+    def forget_log(self) -> None:
+        self._log_start = self.printed
 
     @property
     def printed(self) -> int:

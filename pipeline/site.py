@@ -2,8 +2,8 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -70,11 +70,9 @@ class Site:
         self.repo.run("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep), env=env, cwd=self.tree)
 
 
-@contextmanager
-def kept_site(host: Host, repo: Repo) -> Iterator[Site]:
+def kept_site(host: Host, repo: Repo) -> AbstractContextManager[Site]:
     """One of this repository's sites that nobody else is using. Only for code that the team itself merged."""
-    with reused((host, repo.path), partial(_free_site, host, repo)) as site:
-        yield replace(site, repo=repo)
+    return reused((host, repo), partial(_free_site, host, repo))
 
 
 @contextmanager

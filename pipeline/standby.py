@@ -37,6 +37,7 @@ class Standby:
         """One that was started in just this way. `stack` then ends it."""
         if (it := self._waiting.get(command.cwd)) and (it.sandbox, it.command) == (sandbox, command):
             stack.enter_context(self._waiting.pop(command.cwd).stack)
+            it.child.forget_log()
             return it.child
         self._end(command.cwd)
         return None

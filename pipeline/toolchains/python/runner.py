@@ -22,7 +22,6 @@ WHOLE_SUITE = "*"
 
 _DRIVER = Path(__file__).resolve().with_name("driver.py")
 _MOST_RESTARTS = 25
-_LOG_BYTES = 1 << 16
 _ANSWER_SECONDS = 10
 
 
@@ -77,7 +76,6 @@ class PytestRunner:
         self._stack = stack
         self._active = activate(environment, site, limits)
         self._driver: Child | None = None
-        self._printed_before = 0
         self._seed = 0
         self.access = Access(self._active.env, self._active.path, self._active.read, self._active.write)
 
@@ -132,28 +130,24 @@ class PytestRunner:
         driver.send(request)
         for line in driver.lines(deadline - time.monotonic(), self._limits.test_timeout):
             if line.startswith(b'["ended"'):
-                progress.report.log = self._log(driver)
+                progress.report.log = driver.log
                 return
             if line:
                 with suppress(ValueError):
                     progress.note(json.loads(line))
-        progress.report.log = self._log(driver)
+        progress.report.log = driver.log
         self._stop()
-
-    def _log(self, driver: Child) -> str:
-        return driver.log_since(max(self._printed_before, driver.printed - _LOG_BYTES))
 
     def _start(self) -> Child:
         if not (self._site.tree / self._root).is_dir():
             raise StepError("The project's folder is missing from the tree under test.", self._root)
         sandbox, standby, command = self._site.host.sandbox, self._site.standby, self._command()
         driver = standby and standby.take(sandbox, command, self._stack)
-        if driver and _is_as_new(driver):
-            self._driver, self._printed_before = driver, driver.printed
-        else:
+        if not driver or not _is_as_new(driver):
             self._stop()
-            self._driver, self._printed_before = self._stack.enter_context(sandbox.start(command, talk=True)), 0
-        return self._driver
+            driver = self._stack.enter_context(sandbox.start(command, talk=True))
+        self._driver = driver
+        return driver
 
     def stand_by(self) -> None:
         """Leave the driver to the site's next trial, since importing pytest costs as much as most runs do."""
