@@ -151,7 +151,7 @@ def _print_revision(revision: "Revision") -> None:
         revision.prompt.rstrip(),
     )
     if proof := revision.proof and (revision.full_proof or revision.proof):
-        first = sorted(proof.fail_to_pass, key=lambda test: test not in proof.failures)[:20]
+        first = proof.defining_first[:20]
         whys = (proof.failures.get(test, "").strip().split("\n") for test in first)
         lines = [
             f"{test}\n    {next((line for line in why if line.startswith('E ')), why[0])[:200]}".rstrip()

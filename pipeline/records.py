@@ -196,6 +196,12 @@ class Proof(Record):
         """The fail-to-pass tests less the old ones, of which thousands fail with a new test that does not compile."""
         return {test for test in self.fail_to_pass if encodable(test) in self.failures} or set(self.fail_to_pass)
 
+    @property
+    def defining_first(self) -> list[str]:
+        """The fail-to-pass tests, in the order in which to show them."""
+        defining = self.defining
+        return sorted(self.fail_to_pass, key=lambda test: test not in defining)
+
 
 class Grade(Record):
     verdict: Literal["pass", "fail", "tampered", "error"]

@@ -50,9 +50,8 @@ def stamps(visit: Visit, session: Session, pull: Pull) -> dict[str, str]:
 
 
 def _outcomes(proof: Proof) -> list[Outcome]:
-    touched_first = sorted(proof.fail_to_pass, key=lambda test: encodable(test) not in proof.failures)
     return [
-        *(Outcome(test, "fail", "pass", proof.failures.get(encodable(test), "")) for test in touched_first),
+        *(Outcome(test, "fail", "pass", proof.failures.get(encodable(test), "")) for test in proof.defining_first),
         *(Outcome(test, "", "fail", why) for test, why in proof.failing.items()),
         *(Outcome(test, "flaky", "flaky") for test in proof.flaky),
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ...declarations import words
 from ...grammars import text
-from ...inline_tests import items, nested
+from ...inline_tests import places
 from ..protocol import Change
 
 # An implementation of one of these changes what runs, and never whether a test compiles.
@@ -14,18 +14,16 @@ _UNSEEN = {"Drop"}
 
 def _implemented(source: bytes) -> Iterator[tuple[str, str]]:
     """Each type's name, with `impl Trait for Type`, whether that is written or derived."""
-    for line in nested(items(source)):
-        if any(it.is_test for it in line):
-            continue
-        node = line[-1].node
+    for item in places(source).values():
+        node = item.node
         if node.type == "impl_item" and (trait := text(node.child_by_field_name("trait"))) not in ("", *_UNSEEN):
             target = text(node.child_by_field_name("type"))
             for name in words(target):
                 yield name, " ".join(f"impl {trait} for {target}".split())
         elif node.type in ("struct_item", "enum_item"):
-            derived = re.findall(r"#\[derive\(([^)]*)", " ".join(line[-1].attributes))
+            derived = re.findall(r"#\[derive\(([^)]*)", " ".join(item.attributes))
             for trait in re.findall(r"[\w:]+", " ".join(derived)):
-                yield line[-1].name, f"impl {trait} for {line[-1].name}"
+                yield item.name, f"impl {trait} for {item.name}"
 
 
 def new_traits(change: Change, used: set[str]) -> list[tuple[str, str]]:
