@@ -1,8 +1,9 @@
 """How much work a freeze will be, told before any test is run."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from ..db.tables import Pull, Revision
 from ..pipeline.git import Repo
@@ -11,6 +12,8 @@ from ..pipeline.records import Proof
 from .home import Home
 
 Entry = tuple[Pull, Revision]
+Size = tuple[int, float]
+"""A suite's tests, and the seconds that one run takes."""
 
 _TEST = r"^\s*((async )?def test|func Test|#\[(\w+::)?test\b|@(Parameterized)?Test\b|(it|test)(\.\w+)*\()"
 _USUAL_SECONDS = 0.01
@@ -48,25 +51,36 @@ def is_measured(due: Sequence[Entry], known: Sequence[Entry]) -> bool:
     return {_project(*it) for it in due} <= {_project(*it) for it in known if it[1].full_proof}
 
 
+def _whole_suite(home: Home, entries: Sequence[Entry], measured: Iterable[Size]) -> Size:
+    """A guess for one project, from some of its candidates and the suites of its areas that have been run."""
+    pull, revision = entries[0]
+    proofs = [it.proof for _, it in entries if it.proof]
+    roots = _project(pull, revision)[1:]
+    counted = _written_tests(home.vault(pull.repository, pull.merge), revision.task.base, roots)
+    # A run of a few tests is mostly start-up and compiling, which a larger run pays only once.
+    ran, took = max(measured, default=(0, min(it.seconds for it in proofs)))
+    size = max(ran, counted, *map(_size, proofs))
+    return size, took + (size - ran) * _USUAL_SECONDS
+
+
 def estimate(home: Home, due: Sequence[Entry], known: Sequence[Entry], jobs: int) -> Estimate:
     """`known` are candidates whose earlier full proofs may tell how large the suites are."""
-    proofs = [(pull, revision, revision.proof) for pull, revision in due if revision.proof]
-    full = [(_project(pull, it), _area(pull), it.full_proof) for pull, it in known if it.full_proof]
-    by_area = {(project, area): (_size(proof), proof.seconds) for project, area, proof in full}
-    whole: dict[tuple[str, ...], tuple[int, float]] = {}
+    by_area = {
+        (_project(pull, it), _area(pull)): (_size(full), full.seconds) for pull, it in known if (full := it.full_proof)
+    }
+
+    @cache
+    def whole(project: tuple[str, ...]) -> Size:
+        measured = (size for (other, _), size in by_area.items() if other == project)
+        return _whole_suite(home, [it for it in due if it[1].proof and _project(*it) == project], measured)
+
     tests, seconds = 0, 0.0
-    for pull, revision, proof in proofs:
-        if (project := _project(pull, revision)) not in whole:
-            own = [it for other, its, it in proofs if _project(other, its) == project]
-            counted = _written_tests(home.vault(pull.repository, pull.merge), revision.task.base, project[1:])
-            # A run of a few tests is mostly start-up and compiling, which a larger run pays only once.
-            measured = (size for (other, _), size in by_area.items() if other == project)
-            ran, took = max(measured, default=(0, min(it.seconds for it in own)))
-            size = max(ran, counted, *map(_size, own))
-            whole[project] = size, took + (size - ran) * _USUAL_SECONDS
-        size, took = by_area.get((project, _area(pull)), whole[project])
-        tests += size
-        seconds += _FULL_RUNS * took + _SHORT_RUNS * max(proof.seconds / 2, 0.5)
+    for pull, revision in due:
+        if proof := revision.proof:
+            project = _project(pull, revision)
+            size, took = by_area.get((project, _area(pull))) or whole(project)
+            tests += size
+            seconds += _FULL_RUNS * took + _SHORT_RUNS * max(proof.seconds / 2, 0.5)
     workers = max(1, min(jobs, len(due), jobs if home.cluster else os.cpu_count() or 1))
     return Estimate(tests, seconds / workers, is_measured(due, known))
 
